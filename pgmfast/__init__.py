@@ -1,0 +1,9 @@
+"""Fast, exact probability models for real, incomplete data.
+
+The public names are listed in ``__init__.pyi``; each one's module loads on first use.
+"""
+
+import lazy_loader
+
+__version__ = "0.1.0"
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

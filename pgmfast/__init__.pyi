@@ -1,0 +1,13 @@
+from .core.config import config as config
+from .core.config import get_config as get_config
+from .core.config import set_config as set_config
+from .core.errors import ConvergenceWarning as ConvergenceWarning
+from .core.errors import DataError as DataError
+from .core.errors import DataWarning as DataWarning
+from .core.errors import FormatError as FormatError
+from .core.errors import ImpossibleEvidenceError as ImpossibleEvidenceError
+from .core.errors import ModelError as ModelError
+from .core.errors import PgmfastWarning as PgmfastWarning
+from .core.errors import TooLargeError as TooLargeError
+
+__version__: str

@@ -1,0 +1,1 @@
+"""Conjugate families and histogram, kernel and nearest-neighbour densities."""

@@ -1,0 +1,1 @@
+"""Exact and approximate inference over factors, in integers and arrays only."""

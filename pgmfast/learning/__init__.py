@@ -1,0 +1,1 @@
+"""Statistics, EM, scores and searches, and the estimators over them."""

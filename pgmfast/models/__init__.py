@@ -1,0 +1,1 @@
+"""Immutable, labelled models, thin over inference."""

@@ -1,0 +1,1 @@
+"""Slow, plain computations that tests trust: enumeration, closed forms and direct sums."""
