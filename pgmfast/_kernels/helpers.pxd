@@ -25,3 +25,9 @@ cdef extern from "random.h" nogil:
     double pf_rng_uniform(pf_rng* g)
     void pf_rng_lanes_seed(pf_rng_lanes* g, uint64_t seed, uint64_t stream)
     void pf_rng_lanes_bits(pf_rng_lanes* g, uint64_t* out)
+
+cdef extern from "simd.h" nogil:
+    enum: PF_WIDTH
+    ctypedef double pf_vec  # a vector in C; naming it a double lets Cython write arithmetic on it
+    pf_vec pf_splat(double x)
+    double pf_vec_sum(pf_vec v)
