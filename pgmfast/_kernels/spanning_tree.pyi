@@ -1,0 +1,3 @@
+import numpy as np
+
+def maximum_spanning_forest(weights: np.ndarray, root: int, tolerance: float) -> np.ndarray: ...

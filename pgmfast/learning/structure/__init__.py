@@ -1,0 +1,1 @@
+"""Learning a Bayesian network's graph: a counter feeds a local score, whose cache feeds a search."""
