@@ -1,0 +1,75 @@
+"""What estimators of real-valued data share: reading X, and scikit-learn's conventions."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from pgmfast.core.errors import DataError
+from pgmfast.data.numeric import NumericTable, as_points
+
+
+class NumericEstimator(BaseEstimator):
+    """An estimator that remembers the columns that it was fitted on, and asks for the same ones later."""
+
+    _allow_nan: ClassVar[bool] = False
+
+    n_features_in_: int
+    feature_names_in_: np.ndarray
+
+    def _read_fit(self, X: Any, sample_weight: Any = None) -> NumericTable:
+        """The training table. Records its columns."""
+        table = as_points(X, sample_weight=sample_weight, allow_nan=self._allow_nan)
+        if not table.total_weight > 0:
+            cause = "every sample weight is zero" if table.n_rows else "X has 0 samples"
+            raise DataError(f"there is nothing to fit: {cause}")
+        self.n_features_in_ = table.n_columns
+        self._columns = table.names
+        vars(self).pop("feature_names_in_", None)
+        if table.names is not None and all(isinstance(name, str) for name in table.names):
+            self.feature_names_in_ = np.array(table.names, dtype=object)
+        return table
+
+    def _read_query(self, X: Any, sample_weight: Any = None) -> NumericTable:
+        """A table to evaluate, with the training table's columns in their order."""
+        check_is_fitted(self)
+        table = as_points(X, sample_weight=sample_weight, allow_nan=self._allow_nan, columns=self._columns)
+        if table.n_columns != self.n_features_in_:
+            raise DataError(
+                f"X has {table.n_columns} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input"
+            )
+        return table
+
+    def _column_name(self, position: int) -> str:
+        """A column as messages name it."""
+        return f"column {position if self._columns is None else self._columns[position]!r}"
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "density_estimator"
+        tags.input_tags.allow_nan = self._allow_nan
+        return tags
+
+
+class NormalisedDensity(NumericEstimator, ABC):
+    """A density that integrates to one, so that its likelihood can compare models."""
+
+    @abstractmethod
+    def score_samples(self, X: Any) -> np.ndarray:
+        """The log-density of each row."""
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean log-density of the rows, weighted if `sample_weight` is given."""
+        points = self._read_query(X, sample_weight).points()
+        if not points.total_weight > 0:
+            raise DataError("there is nothing to score: X has no rows, or every sample weight is zero")
+        scores = self.score_samples(points.values)
+        if points.weights is None:
+            return float(scores.mean())
+        counted = points.weights > 0  # a row of weight zero may have density zero
+        return float(np.average(scores[counted], weights=points.weights[counted]))
