@@ -9,5 +9,6 @@ from .core.errors import ImpossibleEvidenceError as ImpossibleEvidenceError
 from .core.errors import ModelError as ModelError
 from .core.errors import PgmfastWarning as PgmfastWarning
 from .core.errors import TooLargeError as TooLargeError
+from .models.ising import Ising as Ising
 
 __version__: str

@@ -1,0 +1,1 @@
+"""Inference for Ising models, on arrays of spins rather than tables."""
