@@ -9,6 +9,13 @@ from .core.errors import ImpossibleEvidenceError as ImpossibleEvidenceError
 from .core.errors import ModelError as ModelError
 from .core.errors import PgmfastWarning as PgmfastWarning
 from .core.errors import TooLargeError as TooLargeError
+from .core.factor import Factor as Factor
+from .models.bayesian_network import BayesianNetwork as BayesianNetwork
+from .models.cpt import CPT as CPT
+from .models.evidence import Likelihood as Likelihood
 from .models.ising import Ising as Ising
+from .models.markov_network import MarkovNetwork as MarkovNetwork
+from .models.noisy import NoisyMax as NoisyMax
+from .models.noisy import NoisyOr as NoisyOr
 
 __version__: str

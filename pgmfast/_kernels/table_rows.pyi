@@ -1,0 +1,3 @@
+import numpy as np
+
+def normalise(cells: np.ndarray, width: int, tolerance: float) -> int: ...

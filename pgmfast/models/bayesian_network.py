@@ -1,0 +1,213 @@
+"""Bayesian networks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from pgmfast.core import graph as dag
+from pgmfast.core.display import View, joined
+from pgmfast.core.errors import DataError, ModelError, listing
+from pgmfast.core.factor import positions
+from pgmfast.core.labels import Label, Labels, States
+from pgmfast.inference.factor_graph import FactorGraph, Potentials
+from pgmfast.models.base import LabelledModel
+from pgmfast.models.cpt import CPT, Conditional
+from pgmfast.models.layout import Layout, lay_out
+from pgmfast.models.markov_network import MarkovNetwork
+from pgmfast.models.noisy import NoisyMax
+
+_LARGEST_NOISY_TABLE = 256  # cells; past this, a chain of small tables is cheaper
+
+
+class BayesianNetwork(LabelledModel):
+    """A directed acyclic graph with a `CPT`, `NoisyOr` or `NoisyMax` for each variable, in any order.
+
+    >>> network = BayesianNetwork([
+    ...     CPT("rain", ["no", "yes"], [0.8, 0.2]),
+    ...     CPT("wet", ["no", "yes"], {"no": [0.9, 0.1], "yes": [0.2, 0.8]}, parents=["rain"]),
+    ... ])
+    >>> network.edges
+    [('rain', 'wet')]
+    """
+
+    def __init__(self, cpts: Iterable[Conditional]):
+        nodes = _checked_nodes(cpts)
+        states = {node.variable: node.states for node in nodes}
+        variables, state_list = Labels(states), list(states.values())
+        self._parents = [_parent_positions(node, variables) for node in nodes]
+        dag.topological_order(self._parents, variables)
+        self._noisy: dict[int, NoisyMax] = {}
+        tables: list[np.ndarray | NoisyMax] = []
+        for child, (node, parents) in enumerate(zip(nodes, self._parents)):
+            parent_states = [state_list[parent] for parent in parents]
+            if isinstance(node, NoisyMax):
+                self._noisy[child] = node.bound(parent_states)
+            tables.append(self._noisy[child] if isinstance(node, NoisyMax) else node.arranged(parent_states))
+        layout = lay_out(list(map(len, state_list)), self._parents, tables, _LARGEST_NOISY_TABLE)
+        self._chains = layout.chains
+        self._adopt(states, layout.graph, Potentials(layout.values))
+
+    @classmethod
+    def from_tables(cls, states: Mapping[Any, States], graph: FactorGraph, values: np.ndarray) -> Self:
+        """A network over a directed `graph` and a copy of its flat tables, which are not checked."""
+        network = cls.__new__(cls)
+        scopes, starts = graph.scope_variables.tolist(), graph.scope_starts.tolist()
+        network._parents = [scopes[start : stop - 1] for start, stop in pairwise(starts)]
+        network._noisy, network._chains = {}, {}
+        network._adopt(states, graph, Potentials(np.array(values, dtype=np.float64)))
+        return network
+
+    @property
+    def edges(self) -> list[tuple[Any, Any]]:
+        """The (parent, child) pairs."""
+        names = self._variables
+        return [(names[parent], child) for child, own in zip(names, self._parents) for parent in own]
+
+    @property
+    def cpts(self) -> list[Conditional]:
+        """Every variable's table, in order."""
+        return [self._node(child) for child in range(len(self._variables))]
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of free parameters."""
+        n = len(self._variables)
+        sizes, cards = np.diff(self._graph.table_starts)[:n], self._graph.cards[:n]
+        free = sizes - sizes // cards
+        free[list(self._noisy)] = [node.n_parameters for node in self._noisy.values()]
+        return int(free.sum())
+
+    def cpt(self, variable: Label) -> Conditional:
+        """The variable's table: a `CPT`, or the `NoisyOr` or `NoisyMax` that was given."""
+        return self._node(self._variables.position(variable))
+
+    def parents(self, variable: Label) -> list[Any]:
+        """The variable's parents, in the order of its table's axes."""
+        return [self._variables[parent] for parent in self._parents[self._variables.position(variable)]]
+
+    def children(self, variable: Label) -> list[Any]:
+        """The variables of which this one is a parent."""
+        return self._names(set(self._children[self._variables.position(variable)]))
+
+    def ancestors(self, variable: Label) -> list[Any]:
+        """The variables with a directed path to this one."""
+        return self._names(dag.reachable(self._parents, self._parents[self._variables.position(variable)]))
+
+    def descendants(self, variable: Label) -> list[Any]:
+        """The variables with a directed path from this one."""
+        return self._names(dag.reachable(self._children, self._children[self._variables.position(variable)]))
+
+    def topological_order(self) -> list[Any]:
+        """The variables, with every parent before its children."""
+        return [self._variables[i] for i in dag.topological_order(self._parents)]
+
+    def markov_blanket(self, variable: Label) -> list[Any]:
+        """The parents, children and children's other parents: given these, nothing else matters to it."""
+        node = self._variables.position(variable)
+        family = [node, *self._children[node]]
+        return self._names({other for child in family for other in (child, *self._parents[child])} - {node})
+
+    def d_separated(self, first: Any, second: Any, given: Any = ()) -> bool:
+        """Whether the graph makes `first` independent of `second`, once `given` is observed.
+
+        Each is one variable or several.
+        """
+        groups = (
+            positions(self._variables, group) for group in (first, second, () if given is None else given)
+        )
+        return dag.d_separated(self._parents, *groups)
+
+    def do(self, interventions: Mapping[Any, Label]) -> BayesianNetwork:
+        """The network in which each named variable is cut from its parents and set to a state."""
+        evidence, nodes = self._encode(interventions), self.cpts
+        if evidence.likelihoods:
+            raise DataError("an intervention sets a variable to one state, so it cannot be a Likelihood")
+        for child in np.flatnonzero(evidence.codes >= 0):
+            states = self._state_list[child]
+            nodes[child] = CPT(
+                self._variables[child], states, np.arange(len(states)) == evidence.codes[child]
+            )
+        return BayesianNetwork(nodes)
+
+    def expanded(self) -> BayesianNetwork:
+        """The same distribution with a full `CPT` in place of each noisy node."""
+        if not self._noisy:
+            return self
+        layout = self._laid_out(max_cells=np.inf)
+        return BayesianNetwork.from_tables(self._states, layout.graph, layout.values)
+
+    def to_markov_network(self) -> MarkovNetwork:
+        """The same distribution, with each table as a factor."""
+        plain = self.expanded()
+        scopes = [[*own, child] for child, own in enumerate(self._parents)]
+        graph = FactorGraph(plain.graph.cards.tolist(), scopes)
+        return MarkovNetwork.from_tables(self._states, graph, plain.potentials.logs)
+
+    def to_networkx(self) -> Any:
+        """The graph as a ``networkx.DiGraph``."""
+        import networkx
+
+        graph = networkx.DiGraph()
+        graph.add_nodes_from(self._variables)
+        graph.add_edges_from(self.edges)
+        return graph
+
+    @cached_property
+    def _children(self) -> list[list[int]]:
+        return dag.children_of(self._parents)
+
+    def _node(self, child: int) -> Conditional:
+        if child in self._noisy:
+            return self._noisy[child]
+        parents = {self._variables[parent]: self._state_list[parent] for parent in self._parents[child]}
+        table = self._graph.table(self._potentials.values, child)
+        return CPT.over(self._variables[child], self._state_list[child], parents, table)
+
+    def _laid_out(self, max_cells: float) -> Layout:
+        """The network with just those noisy nodes chained whose tables would pass `max_cells`."""
+        if all((node.n_cells > max_cells) == (child in self._chains) for child, node in self._noisy.items()):
+            return Layout(self._graph, self._potentials.values, self._chains)
+        tables = self._graph.tables(self._potentials.values)[: len(self._variables)]
+        nodes = [self._noisy.get(child, table) for child, table in enumerate(tables)]
+        return lay_out(list(map(len, self._state_list)), self._parents, nodes, max_cells)
+
+    def _log_normaliser(self) -> float:
+        return 0.0
+
+    def _view(self) -> View:
+        n_edges = sum(map(len, self._parents))
+        title = f"BayesianNetwork: {len(self._variables)} variables, {n_edges} edges, {self.n_parameters} parameters"
+        rows = ((name, joined(own), joined(self.parents(name))) for name, own in self._states.items())
+        return View(title, ["variable", "states", "parents"], rows)
+
+
+def _checked_nodes(cpts: Iterable[Conditional]) -> list[CPT | NoisyMax]:
+    nodes = []
+    for node in cpts if isinstance(cpts, Iterable) else [None]:
+        if not isinstance(node, CPT | NoisyMax):
+            raise ModelError(
+                f"a BayesianNetwork is built from a list of CPT, NoisyOr or NoisyMax, not {node or cpts!r}; "
+                "to fit tables to a list of edges, use BayesianNetworkEstimator"
+            )
+        nodes.append(node)
+    if repeated := Labels([node.variable for node in nodes]).repeated():
+        raise ModelError(f"{listing(repeated)} has more than one table")
+    return nodes
+
+
+def _parent_positions(node: Conditional, variables: Labels) -> list[int]:
+    found = [position for parent in node.parents if (position := variables.find(parent)) is not None]
+    if len(found) < len(node.parents):
+        unknown = [parent for parent in node.parents if variables.find(parent) is None]
+        raise ModelError(
+            f"{node.variable!r} has the parent {listing(unknown)}, which has no table; "
+            f"the variables are {listing(variables, 50)}"
+        )
+    if len(found) > 1 and len(set(found)) < len(found):
+        raise ModelError(f"{node.variable!r} lists one parent twice: {listing(node.parents)}")
+    return found
