@@ -1,0 +1,1 @@
+"""Learning the tables of a Bayesian network."""

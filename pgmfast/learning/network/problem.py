@@ -1,0 +1,94 @@
+"""The tables of a directed graph as an EM problem, on integers and arrays alone."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from pgmfast.core.rows import Rows
+from pgmfast.data.blocks import Blocks
+from pgmfast.density.dirichlet import DirichletRows
+from pgmfast.inference.factor_graph import FactorGraph
+from pgmfast.learning.em import EMProblem, keep_positive
+from pgmfast.learning.network.statistics import NetworkStatistics, weighted_log_sum
+
+
+def table_rows(graph: FactorGraph) -> DirichletRows:
+    """The conditional distributions of a directed graph: one row per variable and states of its parents."""
+    return DirichletRows.of_tables(np.diff(graph.table_starts), graph.cards)
+
+
+class NetworkProblem(EMProblem):
+    """Maximise the log-likelihood plus the sum of ``pseudo_counts * ln(values)``.
+
+    `initial` and `fixed` are flat tables with NaN where they say nothing: the first restart begins at
+    `initial`, and `fixed` tables are never learned. A few passes from a warm start::
+
+        run_em(NetworkProblem(graph, blocks, pseudo_counts, initial=values), max_iter=5, quiet=True)
+    """
+
+    def __init__(
+        self,
+        graph: FactorGraph,
+        blocks: Blocks[Rows],
+        pseudo_counts: np.ndarray | float = 0.0,
+        *,
+        initial: np.ndarray | None = None,
+        fixed: np.ndarray | None = None,
+    ):
+        self.graph, self.rows, self.initial, self.fixed = graph, table_rows(graph), initial, fixed
+        self.pseudo_counts = overlay(
+            np.full(graph.n_cells, pseudo_counts), None if fixed is None else 0 * fixed
+        )
+        self.statistics = NetworkStatistics(graph, blocks)
+        self.total_weight = self.statistics.total_weight
+        self.expected = self.statistics.observed  # the counts of the latest pass
+
+    @cached_property
+    def hidden(self) -> np.ndarray:
+        """The parents with blanks and two or more states that are never seen, which only chance tells apart."""
+        graph, statistics = self.graph, self.statistics
+        if statistics.complete:
+            return np.zeros(graph.n_variables, dtype=bool)
+        is_parent = np.bincount(graph.scope_variables) > 1
+        n_unseen = np.add.reduceat(np.concatenate(statistics.seen) == 0, graph.state_starts[:-1], dtype=int)
+        return is_parent & (statistics.blanks > 0) & (n_unseen > 1)
+
+    def start(self, rng: np.random.Generator, restart: int) -> np.ndarray:
+        """What the observed cells say, plus one imagined row; random where the data leave a symmetry."""
+        graph, statistics = self.graph, self.statistics
+        counts = np.maximum(statistics.observed + np.minimum(self.pseudo_counts, 0), 0)
+        imagined = np.ones(graph.n_cells)
+        if not statistics.complete and (restart or self.hidden.any()):
+            for variable, table in enumerate(graph.tables(imagined)):
+                if self.hidden[graph.scope(variable)].any() or (restart and not self.hidden.any()):
+                    seen = statistics.seen[variable]
+                    typical = seen + (seen.mean() / 10 or 1)
+                    table[...] = typical * rng.standard_gamma(2 if table.ndim > 1 else 20, table.shape)
+                    if restart and not self.hidden.any():
+                        graph.table(counts, variable)[...] = 0
+        one_row = min(1.0, self.total_weight / 100)  # weights may be shares rather than frequencies
+        values = self.rows.mean(counts + one_row * self.rows.mean(imagined))
+        return overlay(overlay(values, None if restart else self.initial), self.fixed)
+
+    def expect(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        log_likelihood, self.expected = self.statistics.expect(parameters)
+        return log_likelihood, self.expected
+
+    def maximize(self, statistics: np.ndarray, parameters: np.ndarray | None = None) -> np.ndarray:
+        return overlay(self.rows.mean(np.maximum(statistics + self.pseudo_counts, 0)), self.fixed)
+
+    def repair(self, proposal: np.ndarray, anchor: np.ndarray) -> np.ndarray:
+        return overlay(self.rows.mean(keep_positive(proposal, anchor)), self.fixed)
+
+    def log_prior(self, parameters: np.ndarray) -> float:
+        return weighted_log_sum(self.pseudo_counts, parameters) if self.pseudo_counts.any() else 0.0
+
+    def log_likelihood(self, parameters: np.ndarray) -> float:
+        return self.statistics.log_likelihood(parameters)
+
+
+def overlay(values: np.ndarray, known: np.ndarray | None) -> np.ndarray:
+    """`values`, replaced by `known` wherever that is not NaN."""
+    return values if known is None else np.where(np.isnan(known), values, known)

@@ -1,0 +1,167 @@
+"""A table's counts and expected counts under one directed graph, with as little inference as possible.
+
+Only families that touch a column with blanks need inference, only in rows that have a blank, and only once
+for rows that agree on those families. Everything else is counted once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from pgmfast.core.errors import ImpossibleEvidenceError
+from pgmfast.core.rows import Rows
+from pgmfast.data.blocks import Blocks
+from pgmfast.inference.exact import ExactEngine
+from pgmfast.inference.factor_graph import FactorGraph, Potentials
+from pgmfast.learning.counting import count, merge_repeats
+
+R = TypeVar("R")
+
+_FEWEST_ROWS_TO_THIN = 64
+_COMPLETE_SHARE_WORTH_REMOVING = 0.1
+
+
+class Tally(NamedTuple):
+    """What one sweep over the rows shows."""
+
+    counts: np.ndarray  # of each family, over the rows where all of it is observed
+    blanks: np.ndarray  # the weight of each variable's blanks
+    total_weight: float
+
+
+class NetworkStatistics:
+    """The E-step of a network on blocks of rows."""
+
+    def __init__(self, graph: FactorGraph, blocks: Blocks[Rows]):
+        self.graph = graph
+        self.observed, self.blanks, self.total_weight = blocks.sum(partial(_tally, graph))
+        self.complete = not self.blanks.any()
+        self.certain = self.observed  # the counts that need no inference
+        self.source: Blocks[Rows] | None = None  # kept to name an impossible row
+        if self.complete:
+            return
+        self.source = blocks
+        self.part = UncertainPart(graph, self.blanks > 0)
+        self.rows = blocks.map(partial(_uncertain_rows, self.part.variables))
+        singles = FactorGraph(graph.cards.tolist(), [[v] for v in range(graph.n_variables)])
+        self.seen = graph.by_variable(blocks.sum(partial(count, singles)))  # each state's weight
+        recounted, self.uncertain_weight = self.rows.sum(partial(_count_and_weigh, self.part.graph))
+        self.certain = np.maximum(self.observed - self.part.scatter(recounted), 0)
+
+    def expect(self, values: np.ndarray) -> tuple[float, np.ndarray]:
+        """The log-likelihood and the expected counts under the tables `values`."""
+        if self.complete:
+            return self.log_likelihood(values), self.certain
+        log_likelihood, counts = self._infer(ExactEngine.expected_counts, values)
+        return log_likelihood + self._rest(values), self.certain + self.part.scatter(counts)
+
+    def log_likelihood(self, values: np.ndarray) -> float:
+        if self.complete:
+            return weighted_log_sum(self.certain, values)
+        return self._infer(_log_likelihood, values) + self._rest(values)
+
+    def _infer(self, function: Callable[[ExactEngine, Potentials, Rows], R], values: np.ndarray) -> R:
+        try:
+            return self.rows.sum(partial(function, self.part.engine, self.part.gather(values)))
+        except ImpossibleEvidenceError:
+            self._name_impossible_row(values)
+            raise
+
+    def _rest(self, values: np.ndarray) -> float:
+        rest = weighted_log_sum(self.certain, values)
+        if rest == -np.inf:
+            self._name_impossible_row(values)
+        return rest - self.uncertain_weight * self.part.log_padding
+
+    def _name_impossible_row(self, values: np.ndarray) -> None:
+        """Merged rows have lost their positions, so let the engine raise on the table as it was given."""
+        if self.source is not None:
+            self.source.sum(partial(ExactEngine.expected_counts, ExactEngine(self.graph), Potentials(values)))
+
+
+class UncertainPart:
+    """The families that touch an `incomplete` variable, as a network of their own.
+
+    Their other variables are always observed. Each whose own family is left out gets a uniform table, which
+    adds the constant `log_padding` to every row.
+    """
+
+    def __init__(self, whole: FactorGraph, incomplete: np.ndarray):
+        touched = np.logical_or.reduceat(incomplete[whole.scope_variables], whole.scope_starts[:-1])
+        self.variables = np.unique(whole.scope_variables[np.repeat(touched, np.diff(whole.scope_starts))])
+        self.graph = whole
+        if not touched.all():
+            renamed = np.zeros(whole.n_variables, dtype=int)
+            renamed[self.variables] = np.arange(len(self.variables))
+            scopes = [renamed[whole.scope(v) if touched[v] else [v]].tolist() for v in self.variables]
+            self.graph = FactorGraph(whole.cards[self.variables].tolist(), scopes, directed=True)
+        self.engine = ExactEngine(self.graph)
+        sizes = np.diff(self.graph.table_starts)
+        self.whole_cells = np.repeat(touched, np.diff(whole.table_starts))
+        self.own_cells = np.repeat(touched[self.variables], sizes)
+        self.uniform = np.repeat(1 / self.graph.cards, sizes)
+        self.log_padding = -float(np.log(self.graph.cards[~touched[self.variables]]).sum())
+
+    def gather(self, values: np.ndarray) -> Potentials:
+        own = self.uniform.copy()
+        own[self.own_cells] = values[self.whole_cells]
+        return Potentials(own)
+
+    def scatter(self, counts: np.ndarray) -> np.ndarray:
+        whole = np.zeros(len(self.whole_cells))
+        whole[self.whole_cells] = counts[self.own_cells]
+        return whole
+
+
+def weighted_log_sum(weights: np.ndarray, values: np.ndarray) -> float:
+    """The sum of ``weights * ln(values)``, where a weight of zero cancels a value of zero."""
+    with np.errstate(divide="ignore"):
+        return float((weights * np.log(np.where(weights != 0, values, 1))).sum())
+
+
+def _tally(graph: FactorGraph, rows: Rows) -> Tally:
+    counts, total_weight = count(graph, rows), rows.total_weight
+    blanks = np.zeros(graph.n_variables)
+    # A family that was counted in every row shows that its child has no blanks, without another sweep.
+    suspect = (np.add.reduceat(counts, graph.table_starts[:-1]) < rows.n_rows) | (rows.weights is not None)
+    for variable in np.flatnonzero(suspect):
+        blanks[variable] = _blank_weight(rows, rows.columns[variable])
+    return Tally(counts, blanks, total_weight)
+
+
+def _blank_weight(rows: Rows, column: np.ndarray | None) -> float:
+    if column is None:
+        return rows.total_weight
+    blank = column < 0
+    n_blanks = np.count_nonzero(blank)
+    return float(n_blanks if rows.weights is None or not n_blanks else rows.weights[blank].sum())
+
+
+def _uncertain_rows(variables: Sequence[int] | np.ndarray, rows: Rows) -> Rows:
+    rows = replace(
+        rows, columns=[rows.columns[v] for v in variables], cards=[rows.cards[v] for v in variables]
+    )
+    if rows.n_rows < _FEWEST_ROWS_TO_THIN:
+        return rows
+    rows = merge_repeats(rows)
+    has_blank = np.zeros(rows.n_rows, dtype=bool)
+    for column in rows.columns:
+        has_blank |= True if column is None else column < 0
+    n_complete = rows.n_rows - np.count_nonzero(has_blank)
+    return rows.take(has_blank) if n_complete > _COMPLETE_SHARE_WORTH_REMOVING * rows.n_rows else rows
+
+
+def _count_and_weigh(graph: FactorGraph, rows: Rows) -> tuple[np.ndarray, float]:
+    return count(graph, rows), rows.total_weight
+
+
+def _log_likelihood(engine: ExactEngine, potentials: Potentials, rows: Rows) -> float:
+    each = engine.log_likelihoods(potentials, rows)
+    return float(
+        each.sum() if rows.weights is None else (rows.weights * np.where(rows.weights, each, 0)).sum()
+    )
