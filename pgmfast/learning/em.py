@@ -46,6 +46,10 @@ class EMProblem(ABC):
         """
         return None
 
+    def units(self, parameters: np.ndarray) -> np.ndarray | float:
+        """Each parameter's natural scale, for acceleration: see `probability_units`; for a mean, the spread."""
+        return 1.0
+
     def log_prior(self, parameters: np.ndarray) -> float:
         return 0.0
 
@@ -118,18 +122,23 @@ class Climb:
 def accelerated_em(climb: Climb) -> None:
     """EM that visits an extrapolated point where it can, and takes the plain step if that is worse."""
     problem, history = climb.problem, climb.run.history
-    accelerator = Accelerator()
+    accelerator, extrapolates = Accelerator(), type(problem).repair is not EMProblem.repair
     anchor = climb.run.parameters  # where plain EM would go next
     while climb.active:
-        proposal = accelerator.propose()
+        proposal = accelerator.propose(problem.units(anchor))
         leap = None if proposal is None else problem.repair(proposal, anchor)
+        if proposal is not None and leap is None:
+            accelerator.reject(None)
         point = anchor if leap is None else leap
-        _, statistics = climb.visit(point)
+        objective, statistics = climb.visit(point)
         if leap is not None and not climb.moved:
-            accelerator.reject()
+            accelerator.reject(
+                (point, problem.maximize(statistics, point)) if np.isfinite(objective) else None
+            )
             continue
         anchor = problem.maximize(statistics, point)
-        accelerator.accept(point, anchor)
+        if extrapolates:
+            accelerator.accept(point, anchor, extrapolated=leap is not None)
         if not climb.moved:  # a plain step falls only by rounding, or by an approximate E-step's noise
             climb.check_gain(0)
         elif len(history) > _CYCLE:
@@ -190,6 +199,11 @@ def check_iteration_options(n_init: object, max_iter: object, tol: object) -> No
 def keep_positive(proposal: np.ndarray, anchor: np.ndarray) -> np.ndarray:
     """Probabilities or variances for `EMProblem.repair`: EM could never revive one that reached zero."""
     return np.where(anchor > 0, np.maximum(proposal, anchor / 10), 0.0)
+
+
+def probability_units(probabilities: np.ndarray) -> np.ndarray:
+    """For `EMProblem.units`: the chi-squared metric, in which a change of a small probability counts more."""
+    return np.sqrt(probabilities + 1e-6)
 
 
 def _is_better(problem: EMProblem, run: EMRun, best: EMRun) -> bool:

@@ -10,7 +10,7 @@ from pgmfast.core.rows import Rows
 from pgmfast.data.blocks import Blocks
 from pgmfast.density.dirichlet import DirichletRows
 from pgmfast.inference.factor_graph import FactorGraph
-from pgmfast.learning.em import EMProblem, keep_positive
+from pgmfast.learning.em import EMProblem, keep_positive, probability_units
 from pgmfast.learning.network.statistics import NetworkStatistics, weighted_log_sum
 
 
@@ -81,6 +81,9 @@ class NetworkProblem(EMProblem):
 
     def repair(self, proposal: np.ndarray, anchor: np.ndarray) -> np.ndarray:
         return overlay(self.rows.mean(keep_positive(proposal, anchor)), self.fixed)
+
+    def units(self, parameters: np.ndarray) -> np.ndarray:
+        return probability_units(parameters)
 
     def log_prior(self, parameters: np.ndarray) -> float:
         return weighted_log_sum(self.pseudo_counts, parameters) if self.pseudo_counts.any() else 0.0
