@@ -9,7 +9,11 @@ from .core.errors import ImpossibleEvidenceError as ImpossibleEvidenceError
 from .core.errors import ModelError as ModelError
 from .core.errors import PgmfastWarning as PgmfastWarning
 from .core.errors import TooLargeError as TooLargeError
+from .data.dataset import Dataset as Dataset
 from .core.factor import Factor as Factor
+from .density.histogram import HistogramDensity as HistogramDensity
+from .density.kernel_density import KernelDensity as KernelDensity
+from .density.knn_density import KNNDensity as KNNDensity
 from .models.bayesian_network import BayesianNetwork as BayesianNetwork
 from .models.cpt import CPT as CPT
 from .models.evidence import Likelihood as Likelihood

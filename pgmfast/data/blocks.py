@@ -6,7 +6,7 @@ Sufficient statistics add, so learning code asks only for `Blocks.sum` and never
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import reduce
 from typing import Generic, TypeVar
 
@@ -14,10 +14,15 @@ from pgmfast.core.parallel import add
 
 T = TypeVar("T")
 R = TypeVar("R")
+A = TypeVar("A")
 
 
 class Blocks(ABC, Generic[T]):
-    """One or more blocks. Functions may be sent to other processes, so they should hold no rows."""
+    """One or more blocks, which are read-only.
+
+    Functions may be sent to other processes, so they should hold no rows and change nothing outside
+    themselves; their results must pickle.
+    """
 
     @abstractmethod
     def map(self, function: Callable[[T], R]) -> Blocks[R]:
@@ -26,6 +31,18 @@ class Blocks(ABC, Generic[T]):
     @abstractmethod
     def results(self, function: Callable[[T], R]) -> Iterator[R]:
         """Each block's result, in order, brought to the caller."""
+
+    @abstractmethod
+    def pick(self, function: Callable[[T, A], R], arguments: Mapping[int, A]) -> Blocks[R]:
+        """The blocks at the positions in `arguments`, each transformed with its own argument, as in `view`."""
+
+    @abstractmethod
+    def zip(self, other: Blocks[R]) -> Blocks[tuple[T, R]]:
+        """Pairs of blocks, from two readings of one table."""
+
+    def view(self, function: Callable[[T], R]) -> Blocks[R]:
+        """As `map`, for a function so cheap that it may be run again on each pass to save space."""
+        return self.map(function)
 
     def sum(self, function: Callable[[T], R]) -> R:
         """The blocks' statistics, added in order by `pgmfast.core.parallel.add`."""
@@ -43,3 +60,9 @@ class MemoryBlocks(Blocks[T]):
 
     def results(self, function: Callable[[T], R]) -> Iterator[R]:
         return map(function, self.blocks)
+
+    def pick(self, function: Callable[[T, A], R], arguments: Mapping[int, A]) -> Blocks[R]:
+        return MemoryBlocks([function(self.blocks[i], argument) for i, argument in arguments.items()])
+
+    def zip(self, other: Blocks[R]) -> Blocks[tuple[T, R]]:
+        return MemoryBlocks(list(zip(self.blocks, other.results(lambda block: block), strict=True)))

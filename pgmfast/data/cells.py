@@ -1,0 +1,63 @@
+"""What the text in a cell of a CSV file means: a blank, a number or a label."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from pgmfast.core.labels import Label
+
+BLANK_WORDS = frozenset({"NA", "N/A", "NaN", "NULL", "?"})
+
+# A leading zero marks a code such as 007, which stays text.
+_NUMBER = re.compile(r"[+-]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_FORMULA = re.compile(r"'*[=+\-@].", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How a text file spells its cells."""
+
+    blank_words: frozenset[str] = BLANK_WORDS
+    decimal_comma: bool = False  # whether 1,5 may be a number: it is not where commas separate the cells
+
+    def is_blank(self, text: str) -> bool:
+        return not text or text in self.blank_words
+
+    def number(self, text: str) -> int | float | None:
+        """The number that a cell spells, if any. Whole numbers are integers."""
+        if self.decimal_comma:
+            text = text.replace(",", ".")
+        if len(text) > 300 or not _NUMBER.fullmatch(text):
+            return None
+        if text.lstrip("+-").isdigit():
+            return int(text)
+        value = float(text)
+        return int(value) if value.is_integer() and abs(value) < 2**53 else value
+
+    def labels(self, texts: Iterable[str]) -> list[Label]:
+        """The labels of a column's cleaned, non-blank cells: numbers if all are numbers, else the texts."""
+        texts = list(texts)
+        numbers: list[Label] = []
+        for text in texts:
+            if (number := self.number(text)) is None:
+                return list(texts)
+            numbers.append(number)
+        return numbers
+
+
+def clean(cell: str) -> str:
+    """A cell without stray spaces, and without the mark that `guard` puts on it."""
+    text = cell.strip()
+    if text[:1] not in "\"'":
+        return text
+    if text[:1] == '"' == text[-1:] and cell[0] != '"':  # a space before the quote hid it from the parser
+        text = text[1:-1].replace('""', '"').strip()
+    return text[1:] if text[:1] == "'" and _FORMULA.match(text) else text
+
+
+def guard(text: str) -> str:
+    """Text that a spreadsheet will not run as a formula: an apostrophe goes before one that looks like it."""
+    core = text.strip()
+    return "'" + core if _FORMULA.match(core) and not _NUMBER.fullmatch(core) else text

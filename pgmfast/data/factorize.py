@@ -1,0 +1,258 @@
+"""A column of any type as codes and the labels that they stand for, before its states are known."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pgmfast._kernels import distinct_values, recoding
+from pgmfast.core.errors import DataError
+from pgmfast.core.labels import Label
+from pgmfast.core.parallel import available_threads, parallel_map, split
+from pgmfast.data.frames import Frame, is_a, is_masked
+
+_SHORT_RUN = 2**16  # rows; a run of fewer is not worth a thread or a piece of its own
+_LONG_RUN = 2**25  # keeps Ctrl-C prompt
+_STRING_INDEX_BYTES = {"string": 4, "large_string": 8, "string_view": 16}
+
+
+class Piece(NamedTuple):
+    """A run of rows. The code ``keys[i]`` stands for ``labels[i]``; labels may repeat or be blank."""
+
+    codes: np.ndarray
+    keys: Sequence[int]
+    labels: Sequence[Label]
+    scratch: bool = True  # the codes are nobody else's, so they may be overwritten
+
+
+@dataclass(frozen=True, eq=False)
+class Factorized:
+    """A column in pieces. Each has its own codes, so chunks, threads and files need not agree on any."""
+
+    pieces: Sequence[Piece]
+    categorical: bool = False
+    declared: Sequence[Sequence[Label]] = ()  # categories in their order, as each chunk lists them
+
+    @classmethod
+    def of_codes(cls, codes: np.ndarray, categories: Sequence[Label]) -> Factorized:
+        return cls([Piece(codes, range(len(categories)), categories, False)], True, [categories])
+
+    def frozen(self) -> Factorized:
+        """The column in a form that can be recoded any number of times."""
+        return replace(self, pieces=[piece._replace(scratch=False) for piece in self.pieces])
+
+
+def unwrap(column: Any) -> Any:
+    """A column as a `Factorized`, a NumPy array or an Arrow chunked array, with no copy where possible."""
+    if isinstance(column, Factorized) or (type(column) is np.ndarray and column.dtype.kind not in "mMT"):
+        return column
+    if is_a(column, "pandas", "Series", "Index"):
+        column = column.array
+    if is_a(column, "pandas", "Categorical"):
+        return Factorized.of_codes(np.ascontiguousarray(column.codes), column.categories.tolist())
+    if is_a(column, "pandas.api.extensions", "ExtensionArray"):
+        return _unwrap_pandas(column)
+    if is_a(column, "polars", "Series"):
+        return _unwrap_polars(column)
+    if is_a(column, "pyarrow", "Array", "ChunkedArray"):
+        return _chunked(column)
+    if not hasattr(column, "__array__"):
+        return np.fromiter(column, object, len(column))
+    if is_masked(column) or np.asarray(column).dtype.kind in "mM":
+        import pyarrow as pa
+
+        return _chunked(pa.array(column, from_pandas=True))
+    array = np.asarray(column)
+    return array.astype(object) if array.dtype.kind == "T" else array
+
+
+def factorize(column: Any, name: Label) -> Factorized:
+    """`name` is the column's, for errors."""
+    column = unwrap(column)
+    if isinstance(column, Factorized):
+        return column
+    try:
+        if isinstance(column, np.ndarray):
+            return Factorized(parallel_map(_of_numpy, _runs([column])))
+        return _of_arrow(column)
+    except (TypeError, NotImplementedError) as error:
+        raise DataError(f"column {name!r} must hold one label in each cell ({error})") from None
+
+
+def by_column(frame: Frame) -> Frame:
+    """The frame, with a row-major array of small whole numbers factorized in one pass over its memory."""
+    matrix = frame.matrix
+    if matrix is None or not matrix.flags.c_contiguous or matrix.shape[1] < 2 or matrix.size < _SHORT_RUN:
+        return frame
+    keys = _as_keys(matrix)
+    if keys is None:
+        return frame
+    n_columns = matrix.shape[1]
+    codes = np.empty((n_columns, frame.n_rows), np.int8)
+    step = max(64, 2**18 // n_columns)
+
+    def transpose(span: tuple[int, int], low: int) -> bool:
+        tile = np.empty((step, n_columns), np.int8)
+        for start in range(*span, step):
+            rows = keys[start : min(start + step, span[1])]
+            if not recoding.narrow(rows.ravel(), low, tile.ravel()):
+                return False
+            codes[:, start : start + len(rows)] = tile[: len(rows)].T
+        return True
+
+    spans = split(frame.n_rows, n_columns, multiple=64)
+    for low in _lows(keys[0]):
+        if all(parallel_map(lambda span, low=low: transpose(span, low), spans)):  # type: ignore[misc]
+            columns = [Factorized([_of_bytes(codes[j], matrix[:, j])]) for j in range(n_columns)]
+            return replace(frame, columns=columns, matrix=None)
+    return frame
+
+
+def _unwrap_pandas(array: Any) -> Any:
+    if is_a(array, "pandas.arrays", "NumpyExtensionArray"):
+        return np.asarray(array)
+    if is_a(array, "pandas.arrays", "ArrowExtensionArray", "IntegerArray", "FloatingArray", "BooleanArray"):
+        return _chunked(array.__arrow_array__())
+    codes, labels = array.factorize()  # dates, periods, intervals, sparse columns
+    return Factorized([Piece(codes.astype(np.int32), range(len(labels)), list(labels))]).frozen()
+
+
+def _unwrap_polars(series: Any) -> Any:
+    import polars as pl
+    import pyarrow as pa
+
+    if series.dtype in (pl.Object, pl.Null):
+        return unwrap(series.to_list())
+    if series.dtype != pl.Categorical:
+        return pa.chunked_array(series)
+
+    # Its categories have no order and may be shared with other columns, so only those in use count.
+    def piece(run: Any) -> Piece:
+        return _of_arrow_numbers(pa.chunked_array(run.to_physical().rechunk()).chunk(0), run.gather)
+
+    return Factorized(parallel_map(piece, _runs([series])), categorical=True)
+
+
+def _chunked(array: Any) -> Any:
+    import pyarrow as pa
+
+    return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+
+
+def _runs(chunks: Sequence[Any]) -> list[Any]:
+    """The chunks, cut so that each free thread has one. None is empty."""
+    n_rows = sum(map(len, chunks))
+    size = n_rows if n_rows < 2 * _SHORT_RUN else min(_LONG_RUN, -(-n_rows // available_threads()))
+    size = max(size, _SHORT_RUN)
+    return [
+        chunk if len(chunk) <= size else chunk[start : start + size]
+        for chunk in chunks
+        for start in range(0, len(chunk), size)
+    ]
+
+
+def _of_arrow(column: Any) -> Factorized:
+    import pyarrow as pa
+
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        parts = parallel_map(_of_dictionary, column.chunks, max_threads=len(column) // _SHORT_RUN + 1)
+        return Factorized(
+            list(chain(*(pieces for pieces, _ in parts))), True, [labels for _, labels in parts]
+        )
+    if column.num_chunks > 1 + len(column) // 2**13:
+        column = _chunked(column.combine_chunks())
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+        return Factorized(parallel_map(_of_arrow_numbers, _runs(column.chunks)))
+    if pa.types.is_boolean(kind):
+        pieces = _of_arrow(column.cast(pa.int8())).pieces
+        return Factorized([piece._replace(labels=list(map(bool, piece.labels))) for piece in pieces])
+    if str(kind) in _STRING_INDEX_BYTES:
+        return Factorized(parallel_map(_of_strings, _runs(column.chunks)))
+    return Factorized(_of_arrow(column.dictionary_encode()).pieces)
+
+
+def _of_dictionary(chunk: Any) -> tuple[list[Piece], list[Label]]:
+    categories = chunk.dictionary.to_pylist()
+    pieces = parallel_map(_of_arrow_numbers, _runs([chunk.indices]))
+    return [piece._replace(labels=[categories[i] for i in piece.labels]) for piece in pieces], categories
+
+
+def _of_strings(chunk: Any) -> Piece:
+    index_bytes = _STRING_INDEX_BYTES[str(chunk.type)]
+    codes, labels = distinct_values.of_strings(chunk.buffers(), chunk.offset, len(chunk), index_bytes)
+    return Piece(codes, range(len(labels)), labels)
+
+
+def arrow_values(chunk: Any) -> np.ndarray:
+    """A view of the numbers in an Arrow array. What lies under its nulls is arbitrary."""
+    dtype = np.dtype(chunk.type.to_pandas_dtype())
+    return np.frombuffer(chunk.buffers()[1], dtype, len(chunk), chunk.offset * dtype.itemsize)
+
+
+def _of_arrow_numbers(chunk: Any, take: Callable[[list[int]], Any] | None = None) -> Piece:
+    """`take` gives the labels of some rows, where the numbers only stand for them."""
+    values, offset = arrow_values(chunk), chunk.offset
+    validity = chunk.buffers()[0] if chunk.null_count else None
+    codes = _narrowed(values)
+    if codes is None:
+        codes, rows = distinct_values.of_array(values, validity, offset)
+        first_rows = dict(enumerate(rows))
+    else:
+        if validity is not None:
+            bitmap = np.frombuffer(validity, np.uint8, offset=offset // 8)
+            blank = np.unpackbits(bitmap, count=offset % 8 + len(chunk), bitorder="little")[offset % 8 :]
+            blank -= 1  # 0 where valid, and all ones where null
+            codes = np.bitwise_or(codes, blank.view(np.int8), out=blank.view(np.int8))
+        first_rows = recoding.first_rows(codes)
+    rows = list(first_rows.values())
+    labels = take(rows).to_list() if take else values[rows].tolist()
+    return Piece(codes, list(first_rows), labels, not np.may_share_memory(codes, values))
+
+
+def _of_numpy(values: np.ndarray) -> Piece:
+    if values.strides[0] <= 0 or (values.itemsize == 1 and not values.flags.contiguous):
+        values = values.copy()
+    if (codes := _narrowed(values)) is not None:
+        return _of_bytes(codes, values)
+    codes, rows = (distinct_values.of_objects if values.dtype == object else distinct_values.of_array)(values)
+    labels = values[rows].tolist()
+    hash(tuple(labels))  # refuses lists and the like
+    return Piece(codes, range(len(rows)), labels)
+
+
+def _of_bytes(codes: np.ndarray, values: np.ndarray) -> Piece:
+    first_rows = recoding.first_rows(codes)
+    labels = values[list(first_rows.values())].tolist()
+    return Piece(codes, list(first_rows), labels, not np.may_share_memory(codes, values))
+
+
+def _narrowed(values: np.ndarray) -> np.ndarray | None:
+    """A byte for each value, if they are whole numbers that lie close together. No hashing is needed then."""
+    keys = _as_keys(values) if values.flags.c_contiguous else None
+    if keys is None:
+        return None
+    if keys.itemsize == 1 and keys.min() >= 0:
+        return keys
+    codes = np.empty(len(keys), np.int8)
+    return codes if any(recoding.narrow(keys, low, codes) for low in _lows(keys)) else None
+
+
+def _as_keys(values: np.ndarray) -> np.ndarray | None:
+    """The values in a type that `recoding.narrow` takes; equal values stay equal, and others apart."""
+    dtype = values.dtype
+    if not (dtype.isnative and values.flags.aligned):
+        return None
+    if dtype.kind in "biu":
+        return values.view(f"i{dtype.itemsize}")
+    return values if dtype.char in "fd" else None
+
+
+def _lows(keys: np.ndarray) -> list[int]:
+    """Where the window of 127 values may start: at zero, or centred on the first value."""
+    first = float(keys[0])
+    return [0, int(first) - 63 if abs(first) < 2**22 else -63]

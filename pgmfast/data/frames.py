@@ -1,0 +1,149 @@
+"""Any table in memory as a `Frame`: names, and columns that are still in their library's own form."""
+
+from __future__ import annotations
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pgmfast.core.errors import DataError, listing
+from pgmfast.core.labels import Label, Labels
+from pgmfast.data.cells import Spelling
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """A table, or the block of one that starts at `first_row`."""
+
+    names: Labels
+    columns: Sequence[Any]
+    n_rows: int
+    first_row: int = 0
+    weights: np.ndarray | None = None
+    spelling: Spelling | None = None  # for the cells of a text file
+    matrix: np.ndarray | None = None  # the 2-D array of which the columns are views, if there is one
+
+    def take(self, positions: Sequence[int]) -> Frame:
+        """Some of the columns."""
+        if list(positions) == list(range(len(self.names))):
+            return self
+        names = Labels(self.names[j] for j in positions)
+        return replace(self, names=names, columns=[self.columns[j] for j in positions], matrix=None)
+
+
+class Framed(ABC):
+    """A table of pgmfast's own."""
+
+    @abstractmethod
+    def _frame(self) -> Frame: ...
+
+
+def is_a(value: object, library: str, *classes: str) -> bool:
+    """`isinstance` without importing the library: if nobody has, the value is not one of its objects."""
+    module = sys.modules.get(library)
+    return module is not None and isinstance(value, tuple(getattr(module, name, ()) for name in classes))
+
+
+def is_masked(value: object) -> bool:
+    return is_a(value, "numpy.ma", "MaskedArray")
+
+
+def is_table(data: Any) -> bool:
+    """Whether the data are in memory and have named columns, unlike a list, a plain array or a series."""
+    if isinstance(data, np.ndarray):
+        return data.dtype.names is not None
+    if (
+        is_a(data, "pandas", "Series")
+        or is_a(data, "polars", "Series")
+        or is_a(data, "pyarrow", "ChunkedArray")
+    ):
+        return False
+    tabular = hasattr(data, "__arrow_c_stream__") or is_a(data, "polars", "LazyFrame")
+    return tabular or isinstance(data, Frame | Framed | Mapping)
+
+
+def as_frame(data: Any) -> Frame:
+    if isinstance(data, Frame):
+        return data
+    if isinstance(data, Framed):
+        return data._frame()
+    if is_a(data, "pandas", "DataFrame"):
+        return _of_pandas(data)
+    if is_a(data, "polars", "DataFrame", "LazyFrame"):
+        data = data.collect() if is_a(data, "polars", "LazyFrame") else data
+        return named_columns(data.columns, data.get_columns(), data.height)
+    if is_a(data, "pyarrow", "Table", "RecordBatch"):
+        return named_columns(data.column_names, data.columns, data.num_rows)
+    if isinstance(data, Mapping):
+        return _of_mapping(data)
+    if is_a(data, "pandas", "Series") or is_a(data, "polars", "Series"):
+        return _of_mapping({0 if data.name in (None, "") else data.name: data})
+    if is_a(data, "pyarrow", "Array", "ChunkedArray"):
+        return _of_mapping({0: data})
+    if hasattr(data, "__arrow_c_stream__"):
+        import pyarrow as pa
+
+        return as_frame(pa.table(data))
+    return _of_array(data)
+
+
+def named_columns(names: Collection[Label], columns: Sequence[Any], n_rows: int) -> Frame:
+    labels = Labels(names)
+    if repeated := labels.repeated():
+        raise DataError(f"more than one column is named {listing(repeated)}")
+    return Frame(labels, columns, n_rows)
+
+
+def match_names(wanted: Sequence[Label], names: Labels) -> list[int | None]:
+    """Each wanted name's position among `names`. Equal names pair first, then unambiguous near matches."""
+    exact = {name: j for j, name in enumerate(names)}
+    positions = [exact.get(name) for name in wanted]
+    if None in positions:
+        taken = set(positions)
+        near = {i: names.find(name) for i, name in enumerate(wanted) if positions[i] is None}
+        claims = list(near.values())
+        for i, j in near.items():
+            if j is not None and j not in taken and claims.count(j) == 1:
+                positions[i] = j
+    return positions
+
+
+def _of_pandas(data: Any) -> Frame:
+    columns = [series.array for _, series in data.items()]
+    frame = named_columns(data.columns.tolist(), columns, len(data))
+    plain = len(columns) > 1 and is_a(columns[0], "pandas.arrays", "NumpyExtensionArray")
+    if plain and not np.asarray(columns[0]).flags.contiguous and data.dtypes.nunique() == 1:
+        return replace(frame, matrix=data.to_numpy())  # a frame that wraps a row-major array
+    return frame
+
+
+def _of_mapping(data: Mapping[Label, Any]) -> Frame:
+    for name, column in data.items():
+        unordered = isinstance(column, str | bytes | Mapping | set | frozenset)
+        if unordered or not hasattr(column, "__len__") or getattr(column, "ndim", 1) != 1:
+            raise DataError(f"column {name!r} must be a list or a 1-D array with a cell for each row")
+    lengths = {len(column): name for name, column in data.items()}
+    if len(lengths) > 1:
+        shown = ", ".join(f"{name!r} has {length}" for length, name in lengths.items())
+        raise DataError(f"the columns must have the same number of rows, but {shown}")
+    return named_columns(data, list(data.values()), next(iter(lengths), 0))
+
+
+def _of_array(data: Any) -> Frame:
+    # As objects, since NumPy would turn the numbers of a list into text if it also held text.
+    array = np.array(data, object) if isinstance(data, list | tuple) else data
+    array = array if is_masked(array) else np.asarray(array)
+    if array.dtype.names and array.ndim == 1:
+        return _of_mapping({name: array[name] for name in array.dtype.names})
+    if array.ndim != 2:
+        found = f"an array of shape {array.shape}" if array.ndim else f"a {type(data).__name__}"
+        raise DataError(
+            "data must be a pandas, Polars or Arrow table, a mapping of columns, a dense 2-D array, "
+            f"a Dataset or a path, not {found}"
+        )
+    matrix = None if is_masked(array) else array
+    return Frame(Labels(range(array.shape[1])), list(array.T), len(array), matrix=matrix)

@@ -1,0 +1,140 @@
+"""Results for each row of a table, in the caller's kind: lazy for Dask, block by block for a stream."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pgmfast.core.labels import Label, States
+from pgmfast.core.rows import BLANK, Points, Rows, code_dtype
+from pgmfast.data.bins import typical_values
+from pgmfast.data.dataset import Dataset
+from pgmfast.data.encoding import encode_for, map_columns, raw_numbers
+from pgmfast.data.factorize import factorize
+from pgmfast.data.frames import Frame, as_frame, is_table, match_names
+from pgmfast.data.numeric import as_points, find_numeric
+from pgmfast.data.rebuild import Coded, label_array, with_columns
+from pgmfast.data.sources import Source, is_dask, is_path, open_table
+from pgmfast.data.states import Notes, Seen, recode, translate
+
+Changes = dict[int, Coded | np.ndarray]
+
+
+def per_block(data: Any, function: Callable[[Any], np.ndarray]) -> Any:
+    """An array with an entry for each row. `function` takes a table in memory, which may have no rows."""
+    table = open_table(data) if is_dask(data) else data
+    return table.per_row(function) if isinstance(table, Source) else function(data)
+
+
+def per_row(data: Any, states: Mapping[Label, States], function: Callable[[Rows], np.ndarray]) -> Any:
+    """`per_block`, with the rows encoded against a model's states."""
+    return per_block(data, lambda block: function(encode_for(block, states).rows()))
+
+
+def filled(
+    data: Any, states: Mapping[Label, States], function: Callable[[Rows], Sequence[np.ndarray | None]]
+) -> Any:
+    """The same kind of table, with its blanks filled from the codes that `function` gives each variable."""
+    return _rewritten(data, partial(_fill_labels, states, function))
+
+
+def filled_points(
+    X: Any, function: Callable[[Points], np.ndarray], columns: Sequence[Label] | None = None
+) -> Any:
+    """The same kind of table, with its NaNs filled from the (n, d) array that `function` gives."""
+    if is_table(X) or is_path(X) or is_dask(X) or isinstance(X, Source):
+        return _rewritten(X, partial(_fill_numbers, columns, function))
+    values = function(as_points(X, allow_nan=True).points())
+    return (
+        with_columns(X, as_frame(X), {0: values[:, 0]}) if hasattr(X, "name") else values.reshape(np.shape(X))
+    )
+
+
+def labels_of(codes: np.ndarray, states: Sequence[Label]) -> np.ndarray:
+    """The labels that codes stand for, in their own types."""
+    return label_array(states)[codes]
+
+
+def _rewritten(data: Any, change: Callable[[Frame], Changes]) -> Any:
+    table = open_table(data)
+    if isinstance(table, Source):
+        return table.rewritten(partial(_rewritten, change=change))
+    changes = change(table)
+    if is_path(data) or isinstance(data, Dataset):
+        return Dataset._of_any_columns(with_columns(table, table, changes))
+    return with_columns(data, table, changes)
+
+
+def _fill_numbers(
+    columns: Sequence[Label] | None, function: Callable[[Points], np.ndarray], frame: Frame
+) -> Changes:
+    points = as_points(frame, allow_nan=True, columns=columns).points()
+    values, has_blanks = function(points), np.isnan(points.values).any(axis=0)
+    return {j: values[:, i].copy() for i, j in enumerate(find_numeric(frame.names, columns)) if has_blanks[i]}
+
+
+def _fill_labels(
+    states: Mapping[Label, States], function: Callable[[Rows], Sequence[np.ndarray | None]], frame: Frame
+) -> Changes:
+    rows = encode_for(frame, states).rows()
+    positions = match_names(list(states), frame.names)
+    jobs = {
+        j: (labels, before, after)
+        for j, labels, before, after in zip(positions, states.values(), rows.columns, function(rows))
+        if j is not None and before is not None and after is not None and before.min(initial=0) < 0
+    }
+    work = list(jobs.values())
+    return dict(
+        zip(jobs, map_columns(lambda part, i: _fill_column(part, i, *work[i]), frame.take(list(jobs))))
+    )
+
+
+def _fill_column(
+    frame: Frame, position: int, states: States, before: np.ndarray, after: np.ndarray
+) -> Coded | np.ndarray:
+    """The column with its own cells untouched, and its blanks filled with states as it would spell them."""
+    name, blank = frame.names[position], before < 0
+    values = raw_numbers(frame, position, states, Notes())
+    if values is not None and states.edges:
+        observed = values[~blank]
+        return np.where(
+            blank, typical_values(states.edges, np.all(observed == np.rint(observed)))[after], values
+        )
+    if frame.spelling:  # text has no types to keep
+        return Coded(np.where(blank, after, before), states)
+    column = factorize(frame.columns[position], name)
+    own = Seen.of(column, None).states(name, Notes())
+    codes = recode(column, own, name, Notes())
+    labels = list(own)
+    targets = _own_codes(labels, states, np.flatnonzero(np.bincount(after[blank], minlength=len(states))))
+    fill = np.empty(frame.n_rows, code_dtype(len(labels)))
+    translate(np.ascontiguousarray(after), range(len(states)), targets, fill)
+    return Coded(np.where(blank, fill, codes), own if len(labels) == len(own) else labels)
+
+
+def _own_codes(labels: list[Label], states: States, needed: np.ndarray) -> list[int]:
+    """Each needed state's position among a column's `labels`, which grow by those that they lack."""
+    targets = [BLANK] * len(states)
+    for position, label in enumerate(labels):
+        if (code := states.find(label)) is not None and (targets[code] == BLANK or label == states[code]):
+            targets[code] = position
+    example = labels[0] if labels else None
+    for code in needed:
+        if targets[code] == BLANK:
+            targets[code] = len(labels)
+            labels.append(_spelt_like(example, states, code))
+    return targets
+
+
+def _spelt_like(example: Label, states: States, code: int) -> Label:
+    """A state in the type of a column's other labels, if it is still the same state then."""
+    state = states[code]
+    spellings = {str: str, int: int, float: float, bool: lambda label: str(label).lower() in ("true", "1")}
+    try:
+        spelt = spellings[type(example)](state)
+    except (KeyError, TypeError, ValueError):
+        return state
+    return spelt if states.find(spelt) == code else state
