@@ -14,6 +14,8 @@ from .core.factor import Factor as Factor
 from .density.histogram import HistogramDensity as HistogramDensity
 from .density.kernel_density import KernelDensity as KernelDensity
 from .density.knn_density import KNNDensity as KNNDensity
+from .io.files import read_evidence as read_evidence
+from .io.files import read_model as read_model
 from .models.bayesian_network import BayesianNetwork as BayesianNetwork
 from .models.cpt import CPT as CPT
 from .models.evidence import Likelihood as Likelihood

@@ -1,0 +1,3 @@
+import numpy as np
+
+def format_rows(values: np.ndarray, width: int, separator: str) -> list[str]: ...
