@@ -23,5 +23,15 @@ cdef class Columns:
                 raw = array.view("u1")
                 self.at[j] = Column(<void*> &raw[0], array.itemsize)
 
+    @staticmethod
+    def of_row(int[::1] codes):
+        """An int32 array, seen as the columns of a single row."""
+        cdef Columns row = Columns([None] * codes.shape[0], 1)
+        cdef Py_ssize_t j
+        row.buffers = [codes]
+        for j in range(codes.shape[0]):
+            row.at[j] = Column(&codes[j], 4)
+        return row
+
     def __dealloc__(self):
         PyMem_Free(self.at)

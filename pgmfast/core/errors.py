@@ -33,6 +33,8 @@ class FormatError(ValueError):
 class ImpossibleEvidenceError(ValueError):
     """The evidence has probability zero, so nothing can be conditioned on it."""
 
+    row: int | None = None  # its position in the table, for a batch call
+
 
 class TooLargeError(MemoryError):
     """The work would pass the memory limit. Raised before anything is allocated."""

@@ -76,6 +76,10 @@ class Potentials:
         with np.errstate(divide="ignore"):
             return np.log(self.values)
 
+    @cached_property
+    def has_zeros(self) -> bool:
+        return not self.values.all()
+
 
 class Evidence(NamedTuple):
     """What is known for one query."""

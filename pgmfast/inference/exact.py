@@ -1,0 +1,227 @@
+"""The exact engine: every exact question is a pass over an elimination plan.
+
+Single queries are sliced by their evidence and solved piece by piece. `Batches` does the same for many
+rows, or runs one plan on all of them at once when that is cheaper.
+"""
+
+from __future__ import annotations
+
+import heapq
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pgmfast._kernels.columns import Columns
+from pgmfast._kernels.passes import PlanTooLarge
+from pgmfast._kernels.sliced import RowSolver
+from pgmfast._kernels.topology import Topology
+from pgmfast._kernels.unrolled import Program
+from pgmfast.core.config import check_memory, get_config
+from pgmfast.core.errors import ImpossibleEvidenceError
+from pgmfast.core.parallel import parallel_map, split
+from pgmfast.core.rows import BLANK, Rows, code_dtype
+from pgmfast.inference.batches import Batches
+from pgmfast.inference.factor_graph import Evidence, FactorGraph, Potentials
+from pgmfast.inference.workers import Task, Workers, refuse
+
+_NS_PER_DRAWN_VARIABLE = 25
+
+
+class ExactEngine:
+    """Exact answers for one graph, under any potentials. Safe to use from several threads.
+
+    Log-weights are unnormalised: they are log-probabilities only if the graph is directed. A call that
+    conditions on impossible evidence raises `ImpossibleEvidenceError`.
+    """
+
+    def __init__(self, graph: FactorGraph):
+        self.graph = graph
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ExactEngine, (self.graph,)
+
+    def log_evidence(self, potentials: Potentials, evidence: Evidence) -> float:
+        """The log of the total weight of the states that agree with the evidence; -inf if there is none."""
+        return self._solve(potentials, evidence, Task.EVIDENCE)
+
+    def marginals(self, potentials: Potentials, evidence: Evidence) -> tuple[float, np.ndarray]:
+        """The log-evidence, and every variable's distribution, end to end."""
+        out = np.zeros(self.graph.n_states)
+        return self._solve(potentials, evidence, Task.MARGINALS, None, out), out
+
+    def factor_marginals(self, potentials: Potentials, evidence: Evidence) -> tuple[float, np.ndarray]:
+        """The log-evidence, and the distribution of every factor's scope, laid out like the tables."""
+        out = np.zeros(self.graph.n_cells)
+        return self._solve(potentials, evidence, Task.COUNTS, None, out), out
+
+    def gradient(self, potentials: Potentials, evidence: Evidence) -> tuple[float, np.ndarray]:
+        """The log-evidence, and its derivative for every entry of `potentials.values`, zeros included."""
+        out = np.zeros(self.graph.n_cells)
+        log_evidence = self._solve(potentials, evidence, Task.GRADIENT, None, out)
+        with np.errstate(over="ignore"):
+            return log_evidence, np.divide(out, potentials.values, out=out, where=potentials.values > 0)
+
+    def joint(self, potentials: Potentials, evidence: Evidence, variables: Sequence[int]) -> np.ndarray:
+        """The distribution of distinct `variables`, with their axes in the order given."""
+        shape = [self._cards[variable] for variable in variables]
+        size = math.prod(shape)
+        if size > 1000:
+            check_memory(8 * size, f"A joint table of {len(shape)} variables", "ask for fewer at once")
+        out = np.zeros(size)
+        self._solve(potentials, evidence, Task.JOINT, variables, out)
+        return out if len(shape) == 1 else out.reshape(shape)
+
+    def best(
+        self, potentials: Potentials, evidence: Evidence, variables: Sequence[int] | None = None, k: int = 1
+    ) -> list[tuple[float, np.ndarray]]:
+        """The k heaviest joint states of `variables` (None: all), as (log-weight, codes), best first.
+
+        The other variables are summed out, and keep the evidence's codes.
+        """
+        states = np.maximum(evidence.codes, 0)
+        solver = self._solvers.take()
+        log_weight = self._run(
+            solver, potentials, evidence, Task.BEST, variables, None, Columns.of_row(states), k > 1
+        )
+        found = [(log_weight, states)] if k == 1 else _best_first(solver, log_weight, states, k)
+        self._give_back(solver)
+        if variables is not None:
+            summed = np.ones(self.graph.n_variables, dtype=bool)
+            summed[list(variables)] = False
+            found = [(score, np.where(summed, evidence.codes, codes)) for score, codes in found]
+        return found
+
+    def sample(self, potentials: Potentials, evidence: Evidence, n: int, seed: int) -> list[np.ndarray]:
+        """Columns of n independent draws from the posterior."""
+        check_memory(n * self.graph.n_variables, f"A sample of {n} rows")
+        codes, cards = evidence.codes.tolist(), self._cards
+        columns = [np.full(n, max(code, 0), code_dtype(card)) for code, card in zip(codes, cards)]
+        filled = Columns(columns, n)
+        row = Rows([None if code == BLANK else np.int32([code]) for code in codes], cards, 1)
+
+        def draw(span: tuple[int, int]) -> None:
+            solver = self._solvers.take()
+            self._run(solver, potentials, evidence, Task.DRAW, None, None, filled, False, *span, seed)
+            self._give_back(solver)
+
+        # Each chunk repeats the forward pass, so a large tree's threads are spent on that instead.
+        forward_ns = self._batches.sliced_cost(potentials, row, Task.DRAW, None)
+        chunks = split(n, _NS_PER_DRAWN_VARIABLE * len(cards), ns_per_chunk=forward_ns)
+        parallel_map(draw, chunks, max_threads=1 if forward_ns > 1e6 or evidence.likelihoods else None)
+        return columns
+
+    def log_likelihoods(self, potentials: Potentials, rows: Rows) -> np.ndarray:
+        """Each row's log-weight, with its blanks summed out."""
+        return self._batches.log_likelihoods(potentials, rows)
+
+    def expected_counts(self, potentials: Potentials, rows: Rows) -> tuple[float, np.ndarray]:
+        """The rows' weighted total log-weight, and the weighted sum of their factor marginals."""
+        return self._batches.expected_counts(potentials, rows)
+
+    def posteriors(self, potentials: Potentials, rows: Rows, variable: int) -> np.ndarray:
+        """One variable's distribution in each row, given the row's other cells."""
+        return self._batches.posteriors(potentials, rows, variable)
+
+    def complete(
+        self, potentials: Potentials, rows: Rows, variables: Sequence[int] | None = None
+    ) -> list[np.ndarray | None]:
+        """Columns with each row's blanks at their best joint state; None for a variable that is summed out."""
+        return self._batches.fill(potentials, rows, Task.BEST, variables)
+
+    def draw(self, potentials: Potentials, rows: Rows, seed: int) -> list[np.ndarray | None]:
+        """Columns with each row's blanks drawn from their posterior."""
+        return self._batches.fill(potentials, rows, Task.DRAW, None, seed)
+
+    def tree_cost(self) -> float:
+        """The products in one forward pass with nothing observed; inf if they are past counting."""
+        variables, factors = range(self.graph.n_variables), range(self.graph.n_factors)
+        return Program(self._topology, variables, factors, Task.EVIDENCE, None, 0, 1e17).n_products
+
+    def row_cost(self, rows: Rows) -> float:
+        """The nanoseconds that `expected_counts` would take for each of such rows; inf if it cannot run."""
+        potentials = Potentials(np.ones(self.graph.n_cells))
+        return self._batches.choose(potentials, rows, Task.COUNTS, None, effort=0)[0]
+
+    @cached_property
+    def _topology(self) -> Topology:
+        return Topology(self.graph)
+
+    @cached_property
+    def _solvers(self) -> Workers[RowSolver]:
+        topology = self._topology
+        return Workers(lambda: RowSolver(topology, parallel_map))
+
+    @cached_property
+    def _batches(self) -> Batches:
+        return Batches(self.graph, self._topology, self._solvers)
+
+    @cached_property
+    def _cards(self) -> list[int]:
+        return self.graph.cards.tolist()
+
+    def _give_back(self, solver: RowSolver) -> None:
+        solver.finish()
+        self._solvers.give_back(solver)
+
+    def _solve(
+        self,
+        potentials: Potentials,
+        evidence: Evidence,
+        task: Task,
+        targets: Sequence[int] | None = None,
+        out: np.ndarray | None = None,
+    ) -> float:
+        solver = self._solvers.take()
+        try:
+            return self._run(solver, potentials, evidence, task, targets, out)
+        finally:
+            self._give_back(solver)
+
+    def _run(
+        self,
+        solver: RowSolver,
+        potentials: Potentials,
+        evidence: Evidence,
+        task: Task,
+        targets: Sequence[int] | None,
+        *outputs: Any,
+    ) -> float:
+        """Solve one row; `outputs` are those of `RowSolver.solve_one`."""
+        soft, log_scale = self._scaled(evidence) if evidence.likelihoods else ({}, 0.0)
+        solver.pose(potentials, task, targets, get_config().memory_limit)
+        try:
+            log_weight = solver.solve_one(evidence.codes, soft, *outputs) + log_scale + potentials.log_scale
+        except PlanTooLarge as error:
+            refuse(error)
+        if log_weight == -math.inf and task is not Task.EVIDENCE:
+            raise ImpossibleEvidenceError("the evidence has probability zero under this model")
+        return log_weight
+
+    def _scaled(self, evidence: Evidence) -> tuple[dict[int, np.ndarray], float]:
+        """Soft evidence with no weight above 1, and the log of what was taken out of it."""
+        soft, log_scale = {}, 0.0
+        for variable, weights in evidence.likelihoods.items():
+            code = evidence.codes[variable]
+            peak = weights.max() if code == BLANK else weights[code]
+            log_scale += math.log(peak) if peak > 0 else -math.inf
+            if peak > 0 and code == BLANK:
+                soft[variable] = np.ascontiguousarray(weights / peak, dtype=np.float64)
+        return soft, log_scale
+
+
+def _best_first(
+    solver: RowSolver, log_weight: float, states: np.ndarray, k: int
+) -> list[tuple[float, np.ndarray]]:
+    """Lawler's partition: each next best state is an earlier one with one more choice forced, further down."""
+    found: list[tuple[float, np.ndarray]] = []
+    candidates: list[tuple[float, list[tuple[int, int]]]] = [(0.0, [])]
+    while candidates and len(found) < k:
+        loss, forced = heapq.heappop(candidates)
+        others = solver.retrace(dict(forced), Columns.of_row(states))
+        found.append((log_weight - loss, states.copy()))
+        for more_loss, step, term in heapq.nsmallest(k - len(found), others):
+            heapq.heappush(candidates, (loss + more_loss, [*forced, (step, term)]))
+    return found

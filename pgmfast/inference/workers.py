@@ -1,0 +1,52 @@
+"""What single queries and batches share: the tasks, and kernels' working state that threads borrow."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Generic, NoReturn, TypeVar
+
+from pgmfast._kernels.passes import PlanTooLarge
+from pgmfast.core.config import check_memory
+
+T = TypeVar("T")
+
+_WAY_OUT = 'use an approximate method: method="loopy", "mean_field", "gibbs" or "importance"'
+_UNCOUNTED_BYTES = 8e30
+
+
+class Task(IntEnum):
+    """What a pass is for. The kernels have the same list, in tasks.pxd."""
+
+    EVIDENCE = 0
+    MARGINALS = 1
+    COUNTS = 2
+    GRADIENT = 3
+    JOINT = 4
+    BEST = 5
+    DRAW = 6
+
+
+class Workers(Generic[T]):
+    """Idle workers. A thread takes one and gives it back, so that its buffers and cached orders are reused."""
+
+    def __init__(self, make: Callable[[], T]):
+        self._make = make
+        self._idle: list[T] = []
+        self.give_back = self._idle.append
+
+    def take(self) -> T:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return self._make()
+
+
+def refuse(error: PlanTooLarge) -> NoReturn:
+    """Raise the `TooLargeError` for a plan that a kernel found too large."""
+    n_bytes = min(error.args[0], _UNCOUNTED_BYTES)
+    try:
+        check_memory(n_bytes, "Exact inference on this model", _WAY_OUT)
+    except MemoryError as refusal:
+        raise refusal from None
+    raise MemoryError(f"exact inference on this model needs {n_bytes:.3g} bytes") from None
