@@ -16,6 +16,8 @@ from .density.kernel_density import KernelDensity as KernelDensity
 from .density.knn_density import KNNDensity as KNNDensity
 from .io.files import read_evidence as read_evidence
 from .io.files import read_model as read_model
+from .learning.network.estimator import BayesianNetworkEstimator as BayesianNetworkEstimator
+from .learning.priors import BDeu as BDeu
 from .models.bayesian_network import BayesianNetwork as BayesianNetwork
 from .models.cpt import CPT as CPT
 from .models.evidence import Likelihood as Likelihood

@@ -3,14 +3,52 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from pgmfast.core.errors import DataError
+from pgmfast.core.errors import DataError, ModelError
+from pgmfast.core.parallel import parallel_map, split
+from pgmfast.core.rows import Points
 from pgmfast.data.numeric import NumericTable, as_points
+
+
+def own_copy(points: Points) -> Points:
+    """Points, by row, that later changes to the caller's arrays cannot reach."""
+    values = np.empty(points.values.shape)
+    chunks = [slice(*chunk) for chunk in split(len(values), 2 * values.shape[1])]
+    parallel_map(lambda rows: np.copyto(values[rows], points.values[rows]), chunks)
+    return Points(values, None if points.weights is None else points.weights.copy())
+
+
+def weight_of_others(points: Points) -> np.ndarray:
+    """For each row, the total weight once one unit of its own (at most all of it) is left out."""
+    weights = np.ones(len(points.values)) if points.weights is None else points.weights
+    others = points.total_weight - np.minimum(weights, 1)
+    heaviest = (
+        weights.argmax()
+    )  # only this row can be nearly all of the total, where subtraction would cancel
+    others[heaviest] = np.delete(weights, heaviest).sum() + max(weights[heaviest] - 1, 0)
+    if not others[heaviest] > 0:
+        raise DataError("leaving one out needs more than 1 sample")
+    return others
+
+
+def as_count(value: Any, option: str, least: int = 1) -> int:
+    """Check an option that is a whole number."""
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise ModelError(f"{option} must be a whole number of at least {least}, not {value!r}")
+    return int(value)
+
+
+def as_amount(value: Any, option: str) -> float:
+    """Check an option that is a finite number and not negative."""
+    if not isinstance(value, Real) or isinstance(value, bool) or not 0 <= float(value) < np.inf:
+        raise ModelError(f"{option} must be a finite number that is not negative, not {value!r}")
+    return float(value)
 
 
 class NumericEstimator(BaseEstimator):
@@ -68,8 +106,11 @@ class NormalisedDensity(NumericEstimator, ABC):
         points = self._read_query(X, sample_weight).points()
         if not points.total_weight > 0:
             raise DataError("there is nothing to score: X has no rows, or every sample weight is zero")
-        scores = self.score_samples(points.values)
-        if points.weights is None:
+        return self._mean(self.score_samples(points.values), points.weights)
+
+    @staticmethod
+    def _mean(scores: np.ndarray, weights: np.ndarray | None) -> float:
+        if weights is None:
             return float(scores.mean())
-        counted = points.weights > 0  # a row of weight zero may have density zero
-        return float(np.average(scores[counted], weights=points.weights[counted]))
+        counted = weights > 0  # a row of weight zero may have density zero
+        return float(np.average(scores[counted], weights=weights[counted]))

@@ -1,0 +1,345 @@
+# instruction sets: all
+"""Logarithms of sums of w exp(-r^2 / 2), or of w exp(-r), to a relative tolerance at every query.
+
+Each query keeps an account: the sum so far, and a bound on the error so far. A node may be skipped, or
+replaced by its proxy points, only if a bound on the error of doing so fits in a share of what is left of
+tolerance * sum. The sum only grows, so the tolerance holds at the end however small the sum is.
+"""
+
+from libc.float cimport DBL_EPSILON, DBL_MAX
+from libc.math cimport INFINITY, M_LOG2E, fabs, log, sqrt, tgamma
+from libc.stdint cimport int64_t, uint64_t
+
+from pgmfast._kernels.helpers cimport PF_WIDTH, pf_as_double, pf_exp, pf_popcount, pf_splat, pf_vec, pf_vec_sum
+from pgmfast._kernels.leaf_tiles cimport TileReader, Tiles, centre_queries, multiply_next
+from pgmfast._kernels.point_tree cimport (
+    GROUP, LANE_STRIDE, LEAF_BUFFER, Node, Walk, Walker, axis_distance, box_distance, descend, in_vector, leaf_distances,
+    next_visit, owners_in_node, pf_load, pf_store, pf_vec_below, pf_vec_exp, pf_vec_exps, pf_vec_largest, pf_vec_max,
+    pf_vec_min, pf_vec_sqrt, pop_lane, pop_vector,
+)
+from pgmfast._kernels.proxy_points cimport MAX_ORDER, MAX_PROXY_AXES, Proxies, ProxyTable
+
+cdef double SHARE = 0.125  # of the tolerance that is left, the most that one node may use
+cdef double PROXY_ROUNDING = 16 * DBL_EPSILON  # proxies' weights have mixed signs, so their sum cancels
+
+
+cdef struct Sums:
+    Walk* walk
+    bint exponential
+    double tolerance
+    const double* weights
+    const double* log_weights
+    const double* node_weights
+    const double* log_node_weights
+    const int64_t* own  # per query: the point of which one unit of weight is left out, or -1
+    double factorial    # of the proxies' order
+    # The accounts. Totals and errors are in units of exp(shift).
+    double shifts[GROUP]
+    double totals[GROUP]
+    double errors[GROUP]
+
+
+def log_sums(
+    Walker walker, TileReader reader, ProxyTable table, bint exponential, double tolerance,
+    const int64_t[::1] own, double[::1] out,
+):
+    """Fill `out` at the walker's queries. `reader`, `table` and `own` may each be None."""
+    cdef const double[::1] weights = walker.tree.weights, log_weights = walker.tree.log_weights
+    cdef const double[::1] node_weights = walker.tree.node_weights, log_nodes = walker.tree.log_node_weights
+    cdef const Tiles* tiles = NULL if reader is None else &reader.tiles
+    cdef const Proxies* proxies = NULL if table is None else &table.proxies
+    cdef Sums sums
+    cdef Py_ssize_t lane
+    sums.walk, sums.exponential, sums.tolerance = &walker.walk, exponential, tolerance
+    sums.weights, sums.log_weights = &weights[0], &log_weights[0]
+    sums.node_weights, sums.log_node_weights = &node_weights[0], &log_nodes[0]
+    sums.own = NULL if own is None else <int64_t*> &own[0]
+    sums.factorial = tgamma(proxies.order + 1) if proxies else 1
+    with nogil:
+        while walker.next_group():
+            for lane in range(GROUP):
+                sums.shifts[lane], sums.totals[lane], sums.errors[lane] = -DBL_MAX, 0, 0
+            sum_group(&sums, tiles, proxies)
+            for lane in range(sums.walk.size):
+                out[sums.walk.queries[lane]] = sums.shifts[lane] + log(sums.totals[lane])
+
+
+cdef void sum_group(Sums* sums, const Tiles* tiles, const Proxies* proxies) noexcept nogil:
+    cdef Walk* walk = sums.walk
+    cdef const Node* node
+    cdef uint64_t rest, wanted
+    cdef Py_ssize_t first
+    while node := next_visit(walk):
+        rest = walk.active
+        while rest:
+            first = pop_vector(&rest)
+            pf_store(walk.gaps + first, box_distance(walk, first, False, False))
+            skip_negligible(sums, first)
+        if proxies and proxies.slots[walk.node] >= 0:
+            rest = wanted = walk.active & ~owners_in_node(walk, sums.own)
+            while rest:
+                try_proxies(sums, proxies, wanted, pop_vector(&rest))
+        if not walk.active:
+            continue
+        if node.child:
+            descend(walk)
+        elif tiles:
+            multiply_leaf(sums, tiles)
+        else:
+            while walk.active:
+                subtract_leaf(sums, pop_lane(&walk.active))
+
+
+# The accounts
+
+cdef inline pf_vec log_profile(const Sums* sums, pf_vec squared) noexcept nogil:
+    return -pf_vec_sqrt(squared) if sums.exponential else squared * -0.5
+
+
+cdef inline pf_vec log_ceilings(const Sums* sums, Py_ssize_t first) noexcept nogil:
+    """The logarithm of the most that the node can add, for a vector of lanes."""
+    return log_profile(sums, pf_load(sums.walk.gaps + first)) + sums.log_node_weights[sums.walk.node]
+
+
+cdef inline pf_vec in_units(const Sums* sums, Py_ssize_t first, pf_vec logarithms) noexcept nogil:
+    return pf_vec_exp(pf_vec_min(logarithms - pf_load(sums.shifts + first), pf_splat(600)))
+
+
+cdef inline pf_vec allowances(const Sums* sums, Py_ssize_t first) noexcept nogil:
+    return (pf_load(sums.totals + first) * sums.tolerance - pf_load(sums.errors + first)) * SHARE
+
+
+cdef inline double allowance(const Sums* sums, Py_ssize_t lane) noexcept nogil:
+    return (sums.totals[lane] * sums.tolerance - sums.errors[lane]) * SHARE
+
+
+cdef inline double rebase(Sums* sums, Py_ssize_t lane, double logarithm) noexcept nogil:
+    """exp(logarithm) in the lane's units, which grow if they must."""
+    cdef double ratio = pf_exp(-fabs(logarithm - sums.shifts[lane]))
+    if logarithm <= sums.shifts[lane]:
+        return ratio
+    sums.shifts[lane] = logarithm
+    sums.totals[lane] *= ratio
+    sums.errors[lane] *= ratio
+    return 1
+
+
+cdef inline void skip_negligible(Sums* sums, Py_ssize_t first) noexcept nogil:
+    """In a vector of lanes, drop the queries that can afford to count the whole node as error."""
+    cdef double ceilings[PF_WIDTH]
+    cdef pf_vec ceiling = in_units(sums, first, log_ceilings(sums, first))
+    cdef uint64_t skipped = pf_vec_below(ceiling, allowances(sums, first)) & in_vector(sums.walk.active, first)
+    cdef Py_ssize_t i
+    sums.walk.active &= ~(skipped << first)
+    pf_store(ceilings, ceiling)
+    for i in range(PF_WIDTH):
+        sums.errors[first + i] += ceilings[i] * ((skipped >> i) & 1)
+
+
+# Leaves
+
+cdef void subtract_leaf(Sums* sums, Py_ssize_t lane) noexcept nogil:
+    cdef double terms[LEAF_BUFFER]
+    cdef const double* log_weights = sums.log_weights + sums.walk.nodes[sums.walk.node].start
+    cdef Py_ssize_t count = leaf_distances(sums.walk, lane, False, terms), at = 0
+    while at < count:
+        pf_store(terms + at, log_profile(sums, pf_load(terms + at)) + pf_load(log_weights + at))
+        at += PF_WIDTH
+    add_terms(sums, lane, terms, 0, 0)
+
+
+cdef void multiply_leaf(Sums* sums, const Tiles* tiles) noexcept nogil:
+    """Get the exponents from a matrix product, and subtract after all where its rounding would show."""
+    cdef Walk* walk = sums.walk
+    cdef double norms[GROUP]
+    cdef double products[4 * LEAF_BUFFER]
+    cdef Py_ssize_t lanes[4]
+    cdef Py_ssize_t i, first, lane
+    cdef double reach, radius = tiles.radii[walk.node], precision = DBL_EPSILON * (4 + sqrt(walk.n_axes)) / 8
+    cdef uint64_t rest = walk.active
+    cdef pf_vec gap
+    centre_queries(walk, tiles, <double*> tiles.offsets, norms)
+    while rest:  # in many dimensions the leaf's ball is often farther away than its box
+        first = pop_vector(&rest)
+        gap = pf_vec_max(pf_vec_sqrt(pf_load(norms + first)) - radius * (1 + 1e-12), pf_splat(0))
+        pf_store(walk.gaps + first, gap * gap)
+        skip_negligible(sums, first)
+    while walk.active:
+        for i in range(multiply_next(walk, tiles, &walk.active, lanes, &products[0])):
+            lane = lanes[i]
+            reach = sqrt(norms[lane]) + radius
+            if not add_terms(sums, lane, products + i * LEAF_BUFFER, norms[lane] / -2, precision * reach * reach):
+                subtract_leaf(sums, lane)
+
+
+cdef inline bint add_terms(
+    Sums* sums, Py_ssize_t lane, double* terms, double offset, double doubt
+) noexcept nogil:
+    """Add exp(term + offset) over the leaf, unless an error of `doubt` in each exponent is too much."""
+    cdef const Node* leaf = sums.walk.nodes + sums.walk.node
+    cdef Py_ssize_t count = leaf.stop - leaf.start, n_vectors = (count + PF_WIDTH - 1) // PF_WIDTH
+    cdef int64_t own = sums.own[sums.walk.queries[lane]] if sums.own else -1
+    if not doubt < 0.01:
+        return False
+    if leaf.start <= own < leaf.stop:
+        terms[own - leaf.start] += log(max(sums.weights[own] - 1, 0) / sums.weights[own])
+    cdef double top = largest_term(terms, n_vectors) + offset
+    if top == -INFINITY:
+        return True
+    if top > sums.shifts[lane]:
+        rebase(sums, lane, top)
+    cdef double ceiling = count * above_exp(top + doubt - sums.shifts[lane])
+    if ceiling < allowance(sums, lane):
+        sums.errors[lane] += ceiling
+        return True
+    if doubt > sums.tolerance / 2 + 2 * DBL_EPSILON * fabs(top):
+        if not doubt * ceiling < allowance(sums, lane):
+            return False
+        sums.errors[lane] += doubt * ceiling
+    sums.totals[lane] += sum_exps(terms, n_vectors, offset - sums.shifts[lane])
+    return True
+
+
+cdef inline double above_exp(double x) noexcept nogil:
+    """A quick bound on exp(x), for x < 709: the chord of 2^t between whole t, written straight into the bits."""
+    return pf_as_double(<int64_t> ((max(x, -600.0) * M_LOG2E + 1023.001) * 2.0**52))
+
+
+cdef inline double largest_term(const double* terms, Py_ssize_t n_vectors) noexcept nogil:
+    cdef pf_vec front = pf_splat(-INFINITY), back = front
+    cdef Py_ssize_t i
+    for i in range((n_vectors + 1) // 2):
+        front = pf_vec_max(pf_load(terms + i * PF_WIDTH), front)
+        back = pf_vec_max(pf_load(terms + (n_vectors - 1 - i) * PF_WIDTH), back)
+    return pf_vec_largest(pf_vec_max(front, back))
+
+
+cdef inline double sum_exps(const double* terms, Py_ssize_t n_vectors, double offset) noexcept nogil:
+    cdef pf_vec total = pf_splat(0)
+    cdef pf_vec some[4]
+    cdef Py_ssize_t block, i
+    for block in range(n_vectors // 4):
+        for i in range(4):
+            some[i] = pf_load(terms + (4 * block + i) * PF_WIDTH) + offset
+        pf_vec_exps(some, 4)
+        total = total + ((some[0] + some[1]) + (some[2] + some[3]))
+    for i in range(n_vectors & -4, n_vectors):
+        total = total + pf_vec_exp(pf_load(terms + i * PF_WIDTH) + offset)
+    return pf_vec_sum(total)
+
+
+# Proxy points
+
+cdef void try_proxies(Sums* sums, const Proxies* proxies, uint64_t wanted, Py_ssize_t first) noexcept nogil:
+    """In a vector of lanes, settle the node from its proxies for the `wanted` queries that can afford it."""
+    cdef Walk* walk = sums.walk
+    cdef Py_ssize_t i
+    cdef pf_vec log_ceiling = log_ceilings(sums, first), ceiling = in_units(sums, first, log_ceiling)
+    if not worth_proxies(walk, proxies, in_vector(wanted, first)):
+        return
+    cdef pf_vec doubt = proxy_error(sums, proxies, first)
+    cdef pf_vec hope = allowances(sums, first) + ceiling * (sums.tolerance * SHARE)
+    cdef uint64_t hopeful = in_vector(wanted, first) & pf_vec_below(doubt * ceiling, hope)
+    if not worth_proxies(walk, proxies, hopeful):
+        return
+    cdef double values[PF_WIDTH]
+    cdef double doubts[PF_WIDTH]
+    cdef double logarithms[PF_WIDTH]
+    cdef double unit, share = sums.tolerance * SHARE
+    cdef pf_vec value = proxy_sum(walk, proxies, first) / pf_splat(sums.node_weights[walk.node])
+    pf_store(values, value)
+    pf_store(doubts, doubt)
+    pf_store(logarithms, log_ceiling)
+    hope = allowances(sums, first) + ceiling * value * share
+    hopeful &= ~pf_vec_below(hope, doubt * ceiling)
+    walk.active &= ~(hopeful << first)
+    while hopeful:
+        i = pop_lane(&hopeful)
+        unit = rebase(sums, first + i, logarithms[i])
+        sums.totals[first + i] += unit * values[i]
+        sums.errors[first + i] += unit * doubts[i]
+
+
+cdef inline bint worth_proxies(const Walk* walk, const Proxies* proxies, uint64_t lanes) noexcept nogil:
+    """A term from a leaf costs about 40 multiply-adds, and one from the proxies 1 and a share of their exps."""
+    cdef Py_ssize_t count = walk.nodes[walk.node].stop - walk.nodes[walk.node].start
+    return pf_popcount(lanes) * count * 40 > (proxies.size + 20 * walk.n_axes * proxies.order) * PF_WIDTH
+
+
+cdef inline pf_vec proxy_error(const Sums* sums, const Proxies* proxies, Py_ssize_t first) noexcept nogil:
+    """A bound on the proxies' error, as a fraction of the node's ceiling.
+
+    Along one axis, interpolation at p Chebyshev points on a side s errs by at most 2 (s/4)^p / p! times the
+    largest |He_p(u)| exp(-u^2 / 2) beyond the gap g. Over exp(-g^2 / 2), that largest value is at most
+    1.09 sqrt(p!) exp(g^2 / 4) by Cramer's inequality, and at most max(g^2, 4p)^(p/2), because every zero of
+    He_p lies within 2 sqrt(p). Errors e along the axes combine to at most prod(1 + e) - 1.
+    """
+    cdef const Walk* walk = sums.walk
+    cdef const double* low = walk.boxes + 2 * walk.node * walk.n_axes
+    cdef const double* high = low + walk.n_axes
+    cdef pf_vec gap, near, far, error, total = pf_splat(PROXY_ROUNDING)
+    cdef Py_ssize_t axis, order = proxies.order
+    for axis in range(walk.n_axes):
+        gap = axis_distance(walk, first, axis, False)
+        near = pf_vec_exp(pf_vec_min(gap * gap * 0.25, pf_splat(600))) * (1.09 * sqrt(sums.factorial))
+        far = power(pf_vec_max(gap * gap, pf_splat(4 * order)), order // 2)
+        error = pf_vec_min(near, far) * power(pf_splat((high[axis] - low[axis]) / 4), order) * (2 / sums.factorial)
+        total = total + error + total * error
+    # Beyond this the clipped exp is no bound, and the powers overflow.
+    return total + pf_vec_max(pf_load(walk.gaps + first) - 1e12, pf_splat(0))
+
+
+cdef inline pf_vec power(pf_vec base, Py_ssize_t exponent) noexcept nogil:
+    cdef pf_vec result = pf_splat(1)
+    while exponent:
+        if exponent & 1:
+            result = result * base
+        base, exponent = base * base, exponent >> 1
+    return result
+
+
+cdef pf_vec proxy_sum(const Walk* walk, const Proxies* proxies, Py_ssize_t first) noexcept nogil:
+    """The sum over the proxies, over exp(-gap^2 / 2). The Gaussian is a product of one factor per axis."""
+    cdef const double* low = walk.boxes + 2 * walk.node * walk.n_axes
+    cdef const double* high = low + walk.n_axes
+    cdef const double* weights = proxies.weights + proxies.slots[walk.node] * proxies.size
+    cdef pf_vec factors[MAX_PROXY_AXES][MAX_ORDER]
+    cdef pf_vec query, nearest, gap, step, total = pf_splat(0)
+    cdef Py_ssize_t axis, block, k, order = proxies.order
+    cdef double side
+    for axis in range(walk.n_axes):
+        side, query = high[axis] - low[axis], pf_load(walk.lanes + axis * LANE_STRIDE + first)
+        query = (query - low[axis]) + pf_load(walk.lane_residues + axis * LANE_STRIDE + first)
+        nearest = pf_vec_min(pf_vec_max(query, pf_splat(0)), pf_splat(side))
+        gap = query - nearest
+        for block in range(order // 4):
+            for k in range(4):
+                step = nearest - side * proxies.places[4 * block + k]
+                factors[axis][4 * block + k] = step * (step * -0.5 - gap)
+            pf_vec_exps(&factors[axis][4 * block], 4)
+    if walk.n_axes == 2:
+        return bilinear(weights, factors[0], factors[1], order)
+    for k in range(order):
+        if walk.n_axes == 1:
+            total = total + factors[0][k] * weights[k]
+        else:
+            total = total + factors[0][k] * bilinear(weights + k * order * order, factors[1], factors[2], order)
+    return total
+
+
+cdef inline pf_vec bilinear(
+    const double* matrix, const pf_vec* left, const pf_vec* right, Py_ssize_t order
+) noexcept nogil:
+    """left' matrix right, four rows at a time; `order` is a multiple of four."""
+    cdef pf_vec rows[4]
+    cdef pf_vec total = pf_splat(0)
+    cdef Py_ssize_t block, i, k
+    for block in range(order // 4):
+        for i in range(4):
+            rows[i] = pf_splat(0)
+        for k in range(order):
+            for i in range(4):
+                rows[i] = rows[i] + right[k] * matrix[(4 * block + i) * order + k]
+        for i in range(4):
+            total = total + left[4 * block + i] * rows[i]
+    return total

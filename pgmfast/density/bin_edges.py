@@ -1,0 +1,129 @@
+"""A histogram's bin edges: given, equally spaced, or by one of NumPy's rules."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pgmfast.core.config import check_memory
+from pgmfast.core.errors import ModelError, check_choice
+from pgmfast.core.rows import Points
+from pgmfast.data.blocks import Blocks
+from pgmfast.density import summaries
+from pgmfast.density.base import as_count
+
+RULES = ("auto", "fd", "scott", "sturges", "doane", "rice", "sqrt")
+
+_MOST_BINS = 2**30
+_FENCE = 5  # interquartile ranges beyond the quartiles, where equal bins may give way to widening ones
+
+
+def one_per_column(bins: Any, n_axes: int) -> list[Any]:
+    """The `bins` option as a rule, a count or an array of edges for each column."""
+    if isinstance(bins, str) or not np.iterable(bins):
+        return [bins] * n_axes
+    parts = list(bins)
+    is_flat = not any(isinstance(part, str) or np.iterable(part) for part in parts)
+    are_counts = len(parts) == n_axes and all(
+        isinstance(part, int | np.integer) and part > 0 for part in parts
+    )
+    if is_flat and not are_counts:
+        return [parts] * n_axes
+    if len(parts) != n_axes:
+        raise ModelError(f"bins lists {len(parts)} columns, but X has {n_axes}")
+    return parts
+
+
+class EdgeChooser:
+    """Chooses each column's edges, and makes only those passes over the data that the choice needs."""
+
+    def __init__(self, blocks: Blocks[Points], n_rows: int, weight: float, n_axes: int):
+        self.blocks, self.n_rows, self.weight = blocks, n_rows, weight
+        # The best width shrinks as n^(-1/(d + 2)), so this many rows would have it in one dimension.
+        self.n = weight ** (3 / (n_axes + 2))
+
+    def edges(self, column: int, bins: Any, low: float, high: float) -> np.ndarray:
+        """Edges from `low` to `high`; an infinite end stands for the data's own."""
+        if np.iterable(bins) and not isinstance(bins, str):
+            return _checked_edges(bins)
+        low = low if low > -math.inf else min(self._extent.low[column], high)
+        high = high if high < math.inf else max(self._extent.high[column], low)
+        if low == high:
+            margin = max(0.5, abs(low) * 1e-12)
+            low, high = low - margin, high + margin
+        if not math.isfinite(float(high) - float(low)):
+            raise ModelError(f"the range ({low}, {high}) is too wide for double precision")
+        if not isinstance(bins, str):
+            return _equal_bins(low, high, as_count(bins, "bins"))
+        check_choice("a rule for bins", bins, RULES)
+        if self.n_rows > 1:
+            summaries.check_weight_for_rule(self.weight, self.n_rows, f"the rule {bins!r}")
+        if self._extent.low[column] == self._extent.high[column]:
+            return np.array([low, high])
+        if bins in ("auto", "fd"):
+            return self._freedman_diaconis(column, bins, low, high)
+        return _bins_of_width(low, high, self._width(column, bins))
+
+    @cached_property
+    def _extent(self) -> summaries.Extent:
+        return summaries.extent(self.blocks)
+
+    @cached_property
+    def _moments(self) -> summaries.Moments:
+        return summaries.moments(self.blocks, self._extent)
+
+    def _width(self, column: int, rule: str) -> float:
+        n, span = self.n, self._extent.high[column] - self._extent.low[column]
+        if rule == "scott":
+            return (24 * math.sqrt(math.pi) / n) ** (1 / 3) * self._moments.deviation[column]
+        count = {"rice": 2 * n ** (1 / 3), "sqrt": math.sqrt(n)}.get(rule, math.log2(n) + 1)
+        if rule == "doane" and n > 2:
+            noise = math.sqrt(6 * (n - 2) / (n + 1) / (n + 3))
+            count += math.log2(1 + abs(self._moments.skewness[column]) / noise)
+        return span / count
+
+    def _freedman_diaconis(self, column: int, rule: str, low: float, high: float) -> np.ndarray:
+        """Equal bins; but where outliers would stretch them over empty space, ever wider ones in the tails."""
+        lower, upper = summaries.quantiles(self.blocks, column, self._extent, self.weight, (0.25, 0.75))
+        width, sturges = 2 * (upper - lower) * self.n ** (-1 / 3), self._width(column, "sturges")
+        if rule == "auto" or width == 0:
+            width = min(width, sturges) or min(sturges, self._width(column, "sqrt") / 2)
+        start, stop = max(low, lower - _FENCE * (upper - lower)), min(high, upper + _FENCE * (upper - lower))
+        if high - low <= width * max(1000, 2 * math.sqrt(self.n)) or start >= stop:
+            return _bins_of_width(low, high, max(width, (high - low) / max(1000, 2 * math.sqrt(self.n) + 1)))
+        left, right = (
+            width * (2.0 ** np.arange(1, _doublings(gap, width)) - 1) for gap in (start - low, high - stop)
+        )
+        return np.unique(
+            np.concatenate([[low], start - left, _bins_of_width(start, stop, width), stop + right, [high]])
+        )
+
+
+def _doublings(gap: float, width: float) -> int:
+    """How many bins, each twice as wide as the one before, fit in a gap."""
+    return min(int(math.log2(gap + width) - math.log2(width)), 1000)
+
+
+def _bins_of_width(low: float, high: float, width: float) -> np.ndarray:
+    return _equal_bins(low, high, max(1, math.ceil((high - low) / width)))
+
+
+def _equal_bins(low: float, high: float, count: int) -> np.ndarray:
+    """Edges that rounding makes equal are merged."""
+    check_memory(min(48 * count, 10**300), f"A histogram with {count} bins", "use fewer bins")
+    if count > _MOST_BINS:
+        raise ModelError(f"a column may have at most {_MOST_BINS} bins, not {count}")
+    return np.unique(np.linspace(low, high, count + 1))
+
+
+def _checked_edges(bins: Any) -> np.ndarray:
+    try:
+        edges = np.array(bins, dtype=float)
+    except (TypeError, ValueError):
+        edges = np.empty(0)
+    if edges.ndim != 1 or len(edges) < 2 or not np.isfinite(edges).all() or not (np.diff(edges) > 0).all():
+        raise ModelError(f"bin edges must be two or more finite numbers in increasing order, not {bins!r}")
+    return edges

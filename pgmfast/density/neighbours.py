@@ -1,0 +1,86 @@
+"""Exact nearest-neighbour and radius searches in Euclidean distance."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pgmfast._kernels import compact_sums, nearest_points
+from pgmfast._kernels.leaf_tiles import TileReader
+from pgmfast._kernels.point_tree import PADDING, Walker
+from pgmfast.core.config import check_memory
+from pgmfast.core.errors import DataError
+from pgmfast.density.tree import PointTree, Tiles
+
+_FEWEST_AXES_TO_SCREEN = 10  # from here a single-precision product beats subtraction
+
+
+class NeighbourIndex:
+    """A search tree over C-ordered rows with positive weights. It is built when first needed, and not pickled."""
+
+    def __init__(self, rows: np.ndarray, weights: np.ndarray | None):
+        self.rows, self.weights = rows, weights
+        self.n_axes = rows.shape[1]
+        # Data in extreme units are scaled by a power of two, which is exact, so that squares stay in range.
+        sizes = np.abs(rows[:: 1 + len(rows) // 64]).max(axis=1)
+        exponent = (
+            math.frexp(np.sort(sizes[sizes > 0])[np.count_nonzero(sizes) // 2])[1] if sizes.any() else 0
+        )
+        self.scale = math.ldexp(1, -max(exponent, -1000)) if abs(exponent) > 32 else 1.0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NeighbourIndex, (self.rows, self.weights)
+
+    def nearest(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """The distances to each query's k nearest rows, ascending, and those rows' positions."""
+        check_memory(32 * len(queries) * k, f"Listing {k} neighbours of {len(queries)} rows")
+        distances, found = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
+        screened = self.n_axes >= _FEWEST_AXES_TO_SCREEN and len(queries) >= 8
+        tiles, rows = self._screen if screened else (None, None)
+        query_rows = self._scaled(queries) if screened else None
+
+        def visit(walker: Walker) -> None:
+            reader = None if tiles is None else TileReader(*tiles)
+            nearest_points.search(walker, reader, rows, query_rows, distances, found)
+
+        self._tree.walk(queries, visit, 30 * k + self._ns_per_query(k))
+        if k > nearest_points.LONGEST_SORTED:
+            order = distances.argsort(axis=1)
+            distances, found = np.take_along_axis(distances, order, 1), np.take_along_axis(found, order, 1)
+        if (lost := np.flatnonzero(found[:, -1] < 0)).size:
+            raise DataError(
+                f"row {lost[0]} is so far from its neighbours that the squared distance overflows"
+            )
+        if self.scale != 1:
+            distances /= self.scale
+        return distances, found
+
+    def weight_within(self, queries: np.ndarray, radii: np.ndarray) -> np.ndarray:
+        """The total weight of the rows that are no farther from each query than its radius."""
+        out, scaled = np.empty(len(queries)), self._scaled(radii)
+
+        def visit(walker: Walker) -> None:
+            compact_sums.weighted_sums(walker, None, "tophat", scaled, None, out)
+
+        self._tree.walk(queries, visit, self._ns_per_query(len(self.rows) ** (1 - 1 / self.n_axes)))
+        return out
+
+    def _scaled(self, values: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return np.ascontiguousarray(values if self.scale == 1 else values * self.scale)
+
+    def _ns_per_query(self, n_wanted: float) -> float:
+        n_scanned = min(len(self.rows), (30 + n_wanted) * 2.0 ** min(self.n_axes, 60))
+        return 100 + n_scanned * (0.1 + 0.02 * self.n_axes)
+
+    @cached_property
+    def _tree(self) -> PointTree:
+        leaf_size = 64 if self.n_axes <= 4 else 128 if self.n_axes < _FEWEST_AXES_TO_SCREEN else 256
+        return PointTree(self.rows, self.weights, np.full((self.n_axes, 1), self.scale), leaf_size)
+
+    @cached_property
+    def _screen(self) -> tuple[Tiles, np.ndarray]:
+        return self._tree.tiles(np.float32, np.zeros(len(self.rows) + PADDING)), self._scaled(self.rows)
