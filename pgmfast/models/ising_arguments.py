@@ -93,28 +93,41 @@ def as_schedule(beta: Any, n_sweeps: int) -> np.ndarray:
     return np.broadcast_to(betas, n_sweeps)
 
 
-def as_spins(values: Any, name: str, *, blanks: bool = False) -> np.ndarray:
-    """An int8 array of -1 and +1; with `blanks`, also 0, which NaN becomes."""
+def check_no_options(method: str, options: Mapping[str, Any]) -> None:
+    if options:
+        raise ModelError(f"method={method!r} has no option {listing(options)}")
+
+
+def as_spins(values: Any, name: str, *, blanks: str = "") -> np.ndarray:
+    """An int8 array of -1 and +1, with 0 for a blank. `blanks` may allow ``"nan"``, or ``"nan or 0"``."""
     array = np.asarray(values)
     if array.dtype.kind not in "iuf":
         raise DataError(f"{name} must hold the numbers -1 and +1, not values of type {array.dtype}")
-    if blanks and array.dtype.kind == "f":
-        array = np.where(np.isnan(array), 0, array)
     valid = abs(array) == 1
-    if blanks:
+    if blanks == "nan or 0":
         valid |= array == 0
+    if blanks and array.dtype.kind == "f":
+        valid |= np.isnan(array)
+        array = np.where(np.isnan(array), 0, array)
     if not valid.all():
-        allowed = "-1, +1, or 0 for a free site" if blanks else "-1 or +1"
+        allowed = f"-1, +1, or {blanks} for a blank" if blanks else "-1 or +1"
         raise DataError(f"spins are {allowed}, but {name} holds {listing(np.unique(array[~valid]).tolist(), 5)}")
     return array.astype(np.int8, order="C", copy=False)
 
 
-def as_state(values: Any, shape: tuple[int, ...], name: str, *, blanks: bool = False) -> np.ndarray:
+def as_state(values: Any, shape: tuple[int, ...], name: str, *, blanks: str = "") -> np.ndarray:
     """One flat state, from an array of the model's shape or from one spin for all sites."""
     spins = as_spins(values, name, blanks=blanks)
     if spins.shape not in ((), shape, (math.prod(shape),)):
         raise DataError(f"{name} must have the model's shape {shape}, not {spins.shape}")
     return spins.ravel() if spins.ndim else np.full(math.prod(shape), spins)
+
+
+def as_batch(spins: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """A (states, sites) array, from one state or from several, each of the model's shape or flat."""
+    if shape not in (spins.shape, spins.shape[1:]) and spins.shape[1:] != (math.prod(shape),):
+        raise DataError(f"spins must be one state of shape {shape} or an array of them, not {spins.shape}")
+    return spins.reshape(-1, math.prod(shape))
 
 
 def as_clamps(given: Any, shape: tuple[int, ...]) -> np.ndarray | None:
@@ -125,7 +138,7 @@ def as_clamps(given: Any, shape: tuple[int, ...]) -> np.ndarray | None:
         clamps = np.zeros(math.prod(shape), dtype=np.int8)
         clamps[[_site_number(site, shape) for site in given]] = as_spins(list(given.values()), "given")
     else:
-        clamps = as_state(given, shape, "given", blanks=True)
+        clamps = as_state(given, shape, "given", blanks="nan or 0")
     return clamps if clamps.any() else None
 
 

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from pgmfast.core.config import check_memory
+from pgmfast.core.parallel import parallel_map, split
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -24,6 +25,14 @@ class Bonds(NamedTuple):
 
     first: np.ndarray  # int32
     second: np.ndarray  # int32
+    couplings: np.ndarray
+
+
+class BondRows(NamedTuple):
+    """Each site's bonds, in order of the neighbour: a compressed sparse matrix, as kernels take it."""
+
+    starts: np.ndarray  # int64
+    neighbours: np.ndarray  # int32
     couplings: np.ndarray
 
 
@@ -51,11 +60,28 @@ class SpinSystem(ABC):
         half = coo_array((couplings, (first, second)), shape=(self.n_sites, self.n_sites)).tocsr()
         return half + half.T
 
+    @cached_property
+    def rows(self) -> BondRows:
+        matrix = self.matrix
+        return BondRows(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), matrix.data)
+
+    @cached_property
+    def full_rows(self) -> BondRows:
+        """Rows with an entry for every site, which need no list of neighbours."""
+        check_memory(8 * self.n_sites**2, "The dense matrix of couplings")
+        starts = np.arange(self.n_sites + 1, dtype=np.int64) * self.n_sites
+        return BondRows(starts, np.empty(0, dtype=np.int32), self.matrix.toarray().ravel())
+
     def log_score(self, spins: np.ndarray) -> np.ndarray:
         """The unnormalised log-probability of each row of a (states, sites) array."""
         first, second, couplings = self.bonds
         pairs = np.einsum("nb,b->n", spins[:, first] * spins[:, second], couplings)
         return pairs + np.einsum("ns,s->n", spins, self.flat_field)
+
+    def log_scores(self, spins: np.ndarray) -> np.ndarray:
+        """`log_score` for any number of states, a few at a time."""
+        chunks = split(len(spins), 4 * self.n_sites)
+        return np.concatenate(parallel_map(lambda chunk: self.log_score(spins[slice(*chunk)]), chunks))
 
     def without(self, clamps: np.ndarray | None) -> tuple[SpinSystem, float]:
         """The system of the free sites, and the log-score that the clamped ones contribute alone."""
@@ -135,6 +161,16 @@ class SpinLattice(SpinSystem):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SpinLattice, (self.shape, self.field, self.couplings, self.periodic)
+
+
+def fill_free(clamps: np.ndarray | None, values: np.ndarray, clamped: np.ndarray | float | None = None) -> np.ndarray:
+    """Spread values for the free sites (the last axis) over all sites. The rest get `clamped`, or their spin."""
+    if clamps is None:
+        return values
+    whole = np.empty((*values.shape[:-1], len(clamps)), dtype=values.dtype)
+    whole[...] = clamps if clamped is None else clamped
+    whole[..., clamps == 0] = values
+    return whole
 
 
 def _weighted_sum(states: np.ndarray, weights: np.ndarray) -> np.ndarray:
