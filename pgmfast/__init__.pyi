@@ -16,6 +16,8 @@ from .density.kernel_density import KernelDensity as KernelDensity
 from .density.knn_density import KNNDensity as KNNDensity
 from .io.files import read_evidence as read_evidence
 from .io.files import read_model as read_model
+from .io.files import write_evidence as write_evidence
+from .io.files import write_model as write_model
 from .learning.network.estimator import BayesianNetworkEstimator as BayesianNetworkEstimator
 from .learning.priors import BDeu as BDeu
 from .models.bayesian_network import BayesianNetwork as BayesianNetwork
@@ -25,5 +27,18 @@ from .models.ising import Ising as Ising
 from .models.markov_network import MarkovNetwork as MarkovNetwork
 from .models.noisy import NoisyMax as NoisyMax
 from .models.noisy import NoisyOr as NoisyOr
+from .density.conjugate.normal import NormalNormal as NormalNormal
+from .density.conjugate.normal import NormalWishart as NormalWishart
+from .density.conjugate.proportions import BetaBernoulli as BetaBernoulli
+from .density.conjugate.proportions import BetaBinomial as BetaBinomial
+from .density.conjugate.proportions import DirichletCategorical as DirichletCategorical
+from .density.conjugate.proportions import DirichletMultinomial as DirichletMultinomial
+from .density.conjugate.rates import GammaExponential as GammaExponential
+from .density.conjugate.rates import GammaPoisson as GammaPoisson
+from .learning.mixtures.gaussian_mixture import GaussianMixture as GaussianMixture
+from .learning.mixtures.latent_class import LatentClass as LatentClass
+from .learning.mixtures.latent_class import compare_latent_classes as compare_latent_classes
+from .learning.mixtures.quantizer import CooperativeVectorQuantizer as CooperativeVectorQuantizer
+from .learning.mixtures.tree_mixture import TreeMixture as TreeMixture
 
 __version__: str

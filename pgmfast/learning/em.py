@@ -18,7 +18,7 @@ from pgmfast.core.progress import Progress
 from pgmfast.core.random import RandomLike, as_generator
 from pgmfast.learning.acceleration import Accelerator
 
-_CYCLE = 3  # accepted steps over which the gain is compared with `tol`
+CYCLE = 3  # accepted steps over which the gain is compared with `tol`
 
 
 class EMProblem(ABC):
@@ -71,6 +71,7 @@ class EMRun:
     n_iter: int = 0  # passes over the data, those at rejected points included
     converged: bool = False
     history: list[float] = field(default_factory=list)  # the objective at each accepted step
+    statistics: Any = None  # of the latest accepted pass
 
     def offer(self, parameters: np.ndarray, log_likelihood: float, objective: float) -> bool:
         """Move to a point unless it is worse."""
@@ -106,6 +107,8 @@ class Climb:
         objective = log_likelihood + self.problem.log_prior(point)
         self.run.n_iter += 1
         self.moved = self.run.offer(point, log_likelihood, objective)
+        if self.moved:
+            self.run.statistics = statistics
         self.report(self)
         return objective, statistics
 
@@ -141,8 +144,8 @@ def accelerated_em(climb: Climb) -> None:
             accelerator.accept(point, anchor, extrapolated=leap is not None)
         if not climb.moved:  # a plain step falls only by rounding, or by an approximate E-step's noise
             climb.check_gain(0)
-        elif len(history) > _CYCLE:
-            climb.check_gain(history[-1] - history[-1 - _CYCLE])
+        elif len(history) > CYCLE:
+            climb.check_gain(history[-1] - history[-1 - CYCLE])
     climb.finish(anchor)
 
 

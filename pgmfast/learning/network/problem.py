@@ -2,16 +2,37 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
+from math import prod
 
 import numpy as np
 
+from pgmfast.core.config import check_memory
+from pgmfast.core.graph import Adjacency
 from pgmfast.core.rows import Rows
 from pgmfast.data.blocks import Blocks
 from pgmfast.density.dirichlet import DirichletRows
 from pgmfast.inference.factor_graph import FactorGraph
 from pgmfast.learning.em import EMProblem, keep_positive, probability_units
 from pgmfast.learning.network.statistics import NetworkStatistics, weighted_log_sum
+
+_BYTES_PER_CELL = 8 * 10  # counts, prior, estimate and their temporaries
+
+
+def directed_graph(
+    cards: Sequence[int], parents: Adjacency, names: Sequence[object] | None = None
+) -> FactorGraph:
+    """The graph of these families, if there is the memory to fit their tables."""
+    scopes = [[*own, child] for child, own in enumerate(parents)]
+    sizes = [prod([cards[v] for v in scope]) for scope in scopes]
+    way_out = f"give {names[sizes.index(max(sizes))]!r} fewer parents" if names else ""
+    check_memory(_BYTES_PER_CELL * sum(sizes), "Fitting these tables", way_out)
+    return FactorGraph(cards, scopes, directed=True)
+
+
+def parents_in(graph: FactorGraph) -> list[list[int]]:
+    return [graph.scope(child)[:-1].tolist() for child in range(graph.n_variables)]
 
 
 def table_rows(graph: FactorGraph) -> DirichletRows:
@@ -38,12 +59,9 @@ class NetworkProblem(EMProblem):
         fixed: np.ndarray | None = None,
     ):
         self.graph, self.rows, self.initial, self.fixed = graph, table_rows(graph), initial, fixed
-        self.pseudo_counts = overlay(
-            np.full(graph.n_cells, pseudo_counts), None if fixed is None else 0 * fixed
-        )
+        self.pseudo_counts = self.free(pseudo_counts)
         self.statistics = NetworkStatistics(graph, blocks)
         self.total_weight = self.statistics.total_weight
-        self.expected = self.statistics.observed  # the counts of the latest pass
 
     @cached_property
     def hidden(self) -> np.ndarray:
@@ -68,13 +86,22 @@ class NetworkProblem(EMProblem):
                     table[...] = typical * rng.standard_gamma(2 if table.ndim > 1 else 20, table.shape)
                     if restart and not self.hidden.any():
                         graph.table(counts, variable)[...] = 0
-        one_row = min(1.0, self.total_weight / 100)  # weights may be shares rather than frequencies
-        values = self.rows.mean(counts + one_row * self.rows.mean(imagined))
+        values = self.smoothed(counts, imagined)
         return overlay(overlay(values, None if restart else self.initial), self.fixed)
 
+    def smoothed(self, counts: np.ndarray, imagined: np.ndarray | None = None) -> np.ndarray:
+        """Tables without zeros: each row of `counts` gains one observation, spread like `imagined` or evenly."""
+        one_row = min(1.0, self.total_weight / 100)  # weights may be shares rather than frequencies
+        return self.rows.mean(counts + one_row * self.rows.mean(0 * counts if imagined is None else imagined))
+
+    def free(self, counts: np.ndarray | float) -> np.ndarray:
+        """A count for each cell, with zero in the tables that are fixed."""
+        return overlay(
+            np.full(self.graph.n_cells, counts, float), None if self.fixed is None else 0 * self.fixed
+        )
+
     def expect(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        log_likelihood, self.expected = self.statistics.expect(parameters)
-        return log_likelihood, self.expected
+        return self.statistics.expect(parameters)
 
     def maximize(self, statistics: np.ndarray, parameters: np.ndarray | None = None) -> np.ndarray:
         return overlay(self.rows.mean(np.maximum(statistics + self.pseudo_counts, 0)), self.fixed)

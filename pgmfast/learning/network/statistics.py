@@ -15,13 +15,14 @@ import numpy as np
 
 from pgmfast.core.errors import ImpossibleEvidenceError
 from pgmfast.core.rows import Rows
-from pgmfast.data.blocks import Blocks
+from pgmfast.data.blocks import Blocks, MemoryBlocks
 from pgmfast.inference.exact import ExactEngine
 from pgmfast.inference.factor_graph import FactorGraph, Potentials
 from pgmfast.learning.counting import count, merge_repeats
 
 R = TypeVar("R")
 
+_MOST_CELLS_TO_FETCH = 2**24
 _FEWEST_ROWS_TO_THIN = 64
 _COMPLETE_SHARE_WORTH_REMOVING = 0.1
 
@@ -63,7 +64,16 @@ class NetworkStatistics:
     def log_likelihood(self, values: np.ndarray) -> float:
         if self.complete:
             return weighted_log_sum(self.certain, values)
-        return self._infer(_log_likelihood, values) + self._rest(values)
+        return self._infer(total_log_likelihood, values) + self._rest(values)
+
+    def detached(self) -> NetworkStatistics | None:
+        """These statistics with their own copy of the uncertain rows; None if too many are out of memory."""
+        if self.complete:
+            return None
+        if not isinstance(self.rows, MemoryBlocks) and self.rows.sum(_n_cells) > _MOST_CELLS_TO_FETCH:
+            return None
+        self.rows, self.source = MemoryBlocks(list(self.rows.results(_owned))), None
+        return self
 
     def _infer(self, function: Callable[[ExactEngine, Potentials, Rows], R], values: np.ndarray) -> R:
         try:
@@ -148,19 +158,32 @@ def _uncertain_rows(variables: Sequence[int] | np.ndarray, rows: Rows) -> Rows:
     )
     if rows.n_rows < _FEWEST_ROWS_TO_THIN:
         return rows
-    rows = merge_repeats(rows)
+    first_row, rows = rows.first_row, merge_repeats(rows)
     has_blank = np.zeros(rows.n_rows, dtype=bool)
     for column in rows.columns:
         has_blank |= True if column is None else column < 0
     n_complete = rows.n_rows - np.count_nonzero(has_blank)
-    return rows.take(has_blank) if n_complete > _COMPLETE_SHARE_WORTH_REMOVING * rows.n_rows else rows
+    if n_complete > _COMPLETE_SHARE_WORTH_REMOVING * rows.n_rows:
+        rows = rows.take(has_blank)
+    return replace(rows, first_row=first_row)  # which gives each block its own random numbers
+
+
+def _n_cells(rows: Rows) -> int:
+    return rows.n_rows * len(rows.columns)
+
+
+def _owned(rows: Rows) -> Rows:
+    """The rows, sharing no memory with a table that its owner may change, or with a file."""
+    columns = [codes if codes is None or codes.flags.owndata else np.array(codes) for codes in rows.columns]
+    return replace(rows, columns=columns, weights=None if rows.weights is None else np.array(rows.weights))
 
 
 def _count_and_weigh(graph: FactorGraph, rows: Rows) -> tuple[np.ndarray, float]:
     return count(graph, rows), rows.total_weight
 
 
-def _log_likelihood(engine: ExactEngine, potentials: Potentials, rows: Rows) -> float:
+def total_log_likelihood(engine: ExactEngine, potentials: Potentials, rows: Rows) -> float:
+    """The weighted sum over the rows; one of weight zero may be impossible."""
     each = engine.log_likelihoods(potentials, rows)
     return float(
         each.sum() if rows.weights is None else (rows.weights * np.where(rows.weights, each, 0)).sum()

@@ -1,0 +1,115 @@
+"""Fitting a Bayesian network from a pandas frame of categoricals."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import pgmfast as pf
+
+
+def simulate(public_data, name, n_rows, blanks=0.0):
+    network = pf.read_model(public_data / "networks" / f"{name}.bif.gz")
+    frame, rng = network.sample(n_rows, rng=0).to_pandas(), np.random.default_rng(0)
+    for column in frame.columns if blanks else []:
+        frame[column] = frame[column].mask(rng.random(n_rows) < blanks)
+    return network, frame
+
+
+@pytest.mark.parametrize(("name", "target"), [("alarm", 10), ("insurance", None)])
+def test_complete_rows(race, public_data, name, target):
+    network, frame = simulate(public_data, name, 1_000_000)
+    codes = {column: frame[column].cat.codes.to_numpy() for column in frame}
+
+    def bincount_loop():
+        tables = {}
+        for child in network.variables:
+            family, shape = [*network.parents(child), child], network.cpt(child).values.shape
+            cells = codes[family[0]].astype(np.intp)
+            for variable, n_states in zip(family[1:], shape[1:]):
+                cells *= n_states
+                cells += codes[variable]
+            counts = np.bincount(cells, minlength=np.prod(shape)).reshape(shape) + 1
+            tables[child] = counts / counts.sum(axis=-1, keepdims=True)
+        return tables
+
+    estimator = pf.BayesianNetworkEstimator(network.edges, prior=1)
+    fit, tables = race(
+        f"Fit {name} to 1M complete rows",
+        lambda: estimator.fit(frame),
+        "NumPy bincount over ready codes",
+        bincount_loop,
+        target=target,
+    )
+    for child, table in tables.items():
+        np.testing.assert_allclose(fit.model_.cpt(child).values, table)
+
+
+@pytest.mark.parametrize(("name", "n_peer_rows"), [("alarm", 300), ("hepar2", 100), ("win95pts", 100)])
+def test_em_pass(race, public_data, tmp_path, name, n_peer_rows):
+    gum = pytest.importorskip("pyagrum")
+    network, frame = simulate(public_data, name, 100_000, blanks=0.2)
+    start = pf.BayesianNetworkEstimator(network, prior=1).fit(network.sample(500, rng=1)).model_
+    pf.write_model(start, tmp_path / "start.xdsl")
+    template, sample = gum.loadBN(str(tmp_path / "start.xdsl")), frame[:n_peer_rows]
+    sample.to_csv(tmp_path / "rows.csv", index=False, na_rep="?")
+    learner = gum.BNLearner(str(tmp_path / "rows.csv"), template, ["?"])
+    learner.useSmoothingPrior(1)
+    learner.useEMWithDiffCriterion(1e-12, 0.0)
+    learner.EMsetMaxIter(1)
+
+    estimator = pf.BayesianNetworkEstimator(network.edges, prior=1, max_iter=10, tol=0)
+    _, learned = race(
+        f"One EM pass per row, {name}, 20% blank",
+        lambda: estimator.fit(frame),
+        "pyAgrum",
+        lambda: learner.learnParameters(template),
+        target=5000,
+        units=lambda fit: fit.n_iter_ * len(frame),
+        peer_units=lambda _: learner.EMnbrIterations() * n_peer_rows,
+    )
+    ours = pf.BayesianNetworkEstimator(init=start, prior=1, max_iter=learner.EMnbrIterations(), tol=0).fit(
+        sample
+    )
+    for variable in network.variables:
+        if not network.parents(variable):
+            np.testing.assert_allclose(
+                ours.model_.cpt(variable).values, learned.cpt(variable).toarray(), atol=1e-4
+            )
+
+
+@pytest.mark.parametrize(
+    ("name", "hidden"), [("alarm", "LVEDVOLUME"), ("alarm", "INTUBATION"), ("child", "Disease")]
+)
+def test_passes_with_a_hidden_variable(public_data, name, hidden):
+    network, frame = simulate(public_data, name, 10_000)
+    frame = frame.drop(columns=hidden)
+    options = {"latent": {hidden: network.states[hidden]}, "n_init": 1, "random_state": 0}
+    start = pf.BayesianNetworkEstimator(network, max_iter=1, tol=0, **options).fit(frame).model_
+
+    def plain_em():
+        step = pf.BayesianNetworkEstimator(init=start, max_iter=1, tol=0)
+        for n_passes in range(1, 5000):
+            before, after = step.fit(frame).history_[[0, -1]]
+            if after - before < 1e-8 * len(frame):
+                break
+            step.init = step.model_
+        return n_passes, after
+
+    fit = pf.BayesianNetworkEstimator(init=start).fit(frame)
+    n_passes, objective = plain_em()
+    print(f"\n{name} with {hidden} hidden: {fit.n_iter_} passes, plain EM {n_passes} (target: a third)")
+    assert fit.history_[-1] > objective - 1e-4 * abs(objective)
+
+
+@pytest.mark.parametrize("blanks", [0, 0.02, 0.2])
+def test_memory(public_data, blanks):
+    network, frame = simulate(public_data, "alarm", 1_000_000, blanks)
+    estimator = pf.BayesianNetworkEstimator(network.edges, max_iter=2, tol=0)
+    estimator.fit(frame[:1000])
+    tracemalloc.start()
+    estimator.fit(frame)
+    bytes_per_cell = tracemalloc.get_traced_memory()[1] / frame.size
+    tracemalloc.stop()
+    print(f"\nFit alarm to 1M rows, {blanks:.0%} blank: {bytes_per_cell:.2f} bytes a cell (target: about 1)")
+    assert bytes_per_cell < 2
