@@ -10,6 +10,18 @@
 typedef float pf_floats __attribute__((vector_size(8 * PF_WIDTH), aligned(4), may_alias));
 typedef uint64_t pf_words __attribute__((vector_size(8 * PF_WIDTH)));
 
+/* `yes` in the lanes where a < b, and `no` in the others. */
+PF_INLINE pf_vec pf_vec_if_below(pf_vec a, pf_vec b, pf_vec yes, pf_vec no) {
+#if PF_WIDTH == 8
+    return _mm512_mask_blend_pd(_mm512_cmp_pd_mask(a, b, _CMP_LT_OQ), no, yes);
+#elif PF_WIDTH == 4
+    return _mm256_blendv_pd(no, yes, _mm256_cmp_pd(a, b, _CMP_LT_OQ));
+#else
+    pf_words below = (pf_words)(a < b);
+    return (pf_vec)((below & (pf_words)yes) | (~below & (pf_words)no));
+#endif
+}
+
 /* In pf_vec_max and pf_vec_min a NaN in `a` gives `b`. The masks have one bit per lane, set also for NaN. */
 #if PF_WIDTH == 8
 PF_INLINE pf_vec pf_vec_max(pf_vec a, pf_vec b) { return _mm512_max_pd(a, b); }
@@ -26,11 +38,8 @@ PF_INLINE uint64_t pf_floats_above(pf_floats a, float b) {
     return _mm256_movemask_ps(_mm256_cmp_ps(a, _mm256_set1_ps(b), _CMP_NLE_UQ));
 }
 #else
-PF_INLINE pf_vec pf_vec_max(pf_vec a, pf_vec b) {
-    pf_words first = (pf_words)(a > b);
-    return (pf_vec)((first & (pf_words)a) | (~first & (pf_words)b));
-}
-PF_INLINE pf_vec pf_vec_min(pf_vec a, pf_vec b) { return -pf_vec_max(-a, -b); }
+PF_INLINE pf_vec pf_vec_max(pf_vec a, pf_vec b) { return pf_vec_if_below(b, a, a, b); }
+PF_INLINE pf_vec pf_vec_min(pf_vec a, pf_vec b) { return pf_vec_if_below(a, b, a, b); }
 PF_INLINE uint64_t pf_vec_below(pf_vec a, pf_vec b) { return !(a[0] >= b[0]) | !(a[1] >= b[1]) << 1; }
 PF_INLINE uint64_t pf_floats_above(pf_floats a, float b) {
     return !(a[0] <= b) | !(a[1] <= b) << 1 | !(a[2] <= b) << 2 | !(a[3] <= b) << 3;
@@ -41,9 +50,26 @@ PF_INLINE pf_vec pf_load(const double *from) { return *(const pf_vec *)from; }
 PF_INLINE void pf_store(double *to, pf_vec v) { *(pf_vec *)to = v; }
 PF_INLINE pf_floats pf_load_floats(const float *from) { return *(const pf_floats *)from; }
 
-/* `value` in the lanes where a < b, and 0 in the others. */
-PF_INLINE pf_vec pf_vec_where_below(pf_vec a, pf_vec b, pf_vec value) {
-    return (pf_vec)((pf_words)(a < b) & (pf_words)value);
+/* `v` in the lanes whose bits are set, and 0 in the others. */
+PF_INLINE pf_vec pf_vec_keep(uint64_t mask, pf_vec v) {
+#if PF_WIDTH == 8
+    return _mm512_maskz_mov_pd(mask, v);
+#else
+    pf_words lanes;
+    for (int i = 0; i < PF_WIDTH; i++) lanes[i] = 1 << i;
+    return (pf_vec)((pf_words)((lanes & mask) == lanes) & (pf_words)v);
+#endif
+}
+
+/* `v` moved up one lane, with the last lane of `before` coming in. */
+PF_INLINE pf_vec pf_vec_shift(pf_vec before, pf_vec v) {
+#if PF_WIDTH == 8
+    return (pf_vec)_mm512_alignr_epi64((__m512i)v, (__m512i)before, 7);
+#elif PF_WIDTH == 4
+    return _mm256_shuffle_pd(_mm256_permute2f128_pd(before, v, 0x21), v, 5);
+#else
+    return (pf_vec){before[1], v[0]};
+#endif
 }
 
 PF_INLINE double pf_vec_largest(pf_vec v) {

@@ -1,7 +1,7 @@
 # instruction sets: all
 """Single passes over real-valued rows: extremes, moments, bins, and spreading over a lattice."""
 
-from libc.math cimport fabs
+from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
@@ -32,18 +32,23 @@ cdef inline const double* read_block(
 
 
 def extremes(const double[:, :] rows):
-    """The least and the greatest value of each column, as a (2, d) array."""
+    """The least and the greatest value of each column, as a (2, d) array. A NaN counts as infinite."""
     result = np.array([rows[0], rows[0]])
     cdef double[:, ::1] ends = result
     cdef double buffer[BLOCK]
+    cdef const double* values
     cdef double low, high
-    cdef Py_ssize_t start = 0, count, axis
+    cdef Py_ssize_t start = 0, count, axis, i, n_blank
     with nogil:
         while start < rows.shape[0]:
             count = min(<Py_ssize_t> BLOCK, rows.shape[0] - start)
             for axis in range(rows.shape[1]):
-                find_extremes(read_block(&rows[start, axis], rows.strides[0], count, buffer), count, &low, &high)
-                ends[0, axis], ends[1, axis] = min(ends[0, axis], low), max(ends[1, axis], high)
+                values, n_blank = read_block(&rows[start, axis], rows.strides[0], count, buffer), 0
+                find_extremes(values, count, &low, &high)
+                for i in range(count):
+                    n_blank += values[i] != values[i]
+                ends[0, axis] = min(ends[0, axis], low)
+                ends[1, axis] = INFINITY if n_blank else max(ends[1, axis], high)
             start += count
     return result
 
@@ -119,7 +124,7 @@ cdef class Bins:
                 guess = bins[i]
                 bins[i] = min(guess + (values[i] >= edges[guess + 1]) - (values[i] < edges[guess]), n_bins - 1)
         for i in range(count):
-            bins[i] = -1 if (values[i] < low) | (values[i] > high) else bins[i]
+            bins[i] = bins[i] if (values[i] >= low) & (values[i] <= high) else -1
 
     def codes(self, const double[:, :] rows, int32_t[:, :] out):
         """Fill `out` with the bin of each value, or -1 outside."""

@@ -9,7 +9,7 @@ from pgmfast._kernels.helpers cimport PF_WIDTH, pf_splat, pf_vec, pf_vec_sum
 from pgmfast._kernels.point_tree cimport (
     GROUP, LANE_STRIDE, LEAF_BUFFER, Node, Walk, Walker, box_distance, descend, keep_within, leaf_distances,
     next_visit, owners_in_node, pf_load, pf_store, pf_vec_below, pf_vec_largest, pf_vec_max, pf_vec_min,
-    pf_vec_sqrt, pf_vec_where_below, pop_lane, pop_vector,
+    pf_vec_sqrt, pf_vec_if_below, pop_lane, pop_vector,
 )
 from pgmfast._kernels.proxy_points cimport Proxies, ProxyTable
 
@@ -155,16 +155,18 @@ cdef inline void add_leaf(Sums* sums, Py_ssize_t lane) noexcept nogil:
 cdef inline double profile_sum(
     const Sums* sums, Py_ssize_t lane, const double* squared, const double* weights, Py_ssize_t count
 ) noexcept nogil:
-    cdef pf_vec total = pf_splat(0), limit = pf_splat(sums.limits[lane])
+    cdef pf_vec weight, total = pf_splat(0), limit = pf_splat(sums.limits[lane])
     cdef Py_ssize_t i, n_vectors = (count + PF_WIDTH - 1) // PF_WIDTH
     cdef Shape shape = sums.shape
     cdef double radius = sums.radii[lane]
     if shape <= TOPHAT:
         for i in range(n_vectors):
-            total = total + pf_vec_where_below(pf_load(squared + i * PF_WIDTH), limit, pf_load(weights + i * PF_WIDTH))
+            weight = pf_load(weights + i * PF_WIDTH)
+            total = total + pf_vec_if_below(pf_load(squared + i * PF_WIDTH), limit, weight, pf_splat(0))
     else:
         for i in range(n_vectors):
-            total = total + pf_load(weights + i * PF_WIDTH) * profile(shape, pf_load(squared + i * PF_WIDTH), radius)
+            weight = pf_load(weights + i * PF_WIDTH)
+            total = total + weight * profile(shape, pf_load(squared + i * PF_WIDTH), radius)
     return pf_vec_sum(total)
 
 

@@ -14,8 +14,8 @@ from pgmfast._kernels.helpers cimport PF_WIDTH, pf_as_double, pf_exp, pf_popcoun
 from pgmfast._kernels.leaf_tiles cimport TileReader, Tiles, centre_queries, multiply_next
 from pgmfast._kernels.point_tree cimport (
     GROUP, LANE_STRIDE, LEAF_BUFFER, Node, Walk, Walker, axis_distance, box_distance, descend, in_vector, leaf_distances,
-    next_visit, owners_in_node, pf_load, pf_store, pf_vec_below, pf_vec_exp, pf_vec_exps, pf_vec_largest, pf_vec_max,
-    pf_vec_min, pf_vec_sqrt, pop_lane, pop_vector,
+    next_visit, owners_in_node, pf_load, pf_store, pf_vec_below, pf_vec_exp, pf_vec_exps, pf_vec_keep,
+    pf_vec_largest, pf_vec_max, pf_vec_min, pf_vec_sqrt, pop_lane, pop_vector,
 )
 from pgmfast._kernels.proxy_points cimport MAX_ORDER, MAX_PROXY_AXES, Proxies, ProxyTable
 
@@ -113,27 +113,28 @@ cdef inline double allowance(const Sums* sums, Py_ssize_t lane) noexcept nogil:
     return (sums.totals[lane] * sums.tolerance - sums.errors[lane]) * SHARE
 
 
-cdef inline double rebase(Sums* sums, Py_ssize_t lane, double logarithm) noexcept nogil:
-    """exp(logarithm) in the lane's units, which grow if they must."""
-    cdef double ratio = pf_exp(-fabs(logarithm - sums.shifts[lane]))
-    if logarithm <= sums.shifts[lane]:
-        return ratio
-    sums.shifts[lane] = logarithm
-    sums.totals[lane] *= ratio
-    sums.errors[lane] *= ratio
-    return 1
+cdef inline void rebase(Sums* sums, Py_ssize_t lane, double shift) noexcept nogil:
+    """Raise the lane's shift, if it is lower."""
+    cdef double ratio
+    if shift > sums.shifts[lane]:
+        ratio = pf_exp(sums.shifts[lane] - shift)
+        sums.shifts[lane] = shift
+        sums.totals[lane] *= ratio
+        sums.errors[lane] *= ratio
+
+
+cdef inline void settle(Sums* sums, Py_ssize_t first, uint64_t lanes, pf_vec value, pf_vec error) noexcept nogil:
+    """Book the node for some of a vector of lanes, which then go no deeper."""
+    pf_store(sums.totals + first, pf_load(sums.totals + first) + pf_vec_keep(lanes, value))
+    pf_store(sums.errors + first, pf_load(sums.errors + first) + pf_vec_keep(lanes, error))
+    sums.walk.active &= ~(lanes << first)
 
 
 cdef inline void skip_negligible(Sums* sums, Py_ssize_t first) noexcept nogil:
     """In a vector of lanes, drop the queries that can afford to count the whole node as error."""
-    cdef double ceilings[PF_WIDTH]
     cdef pf_vec ceiling = in_units(sums, first, log_ceilings(sums, first))
     cdef uint64_t skipped = pf_vec_below(ceiling, allowances(sums, first)) & in_vector(sums.walk.active, first)
-    cdef Py_ssize_t i
-    sums.walk.active &= ~(skipped << first)
-    pf_store(ceilings, ceiling)
-    for i in range(PF_WIDTH):
-        sums.errors[first + i] += ceilings[i] * ((skipped >> i) & 1)
+    settle(sums, first, skipped, pf_splat(0), ceiling)
 
 
 # Leaves
@@ -186,8 +187,7 @@ cdef inline bint add_terms(
     cdef double top = largest_term(terms, n_vectors) + offset
     if top == -INFINITY:
         return True
-    if top > sums.shifts[lane]:
-        rebase(sums, lane, top)
+    rebase(sums, lane, top)
     cdef double ceiling = count * above_exp(top + doubt - sums.shifts[lane])
     if ceiling < allowance(sums, lane):
         sums.errors[lane] += ceiling
@@ -232,32 +232,27 @@ cdef inline double sum_exps(const double* terms, Py_ssize_t n_vectors, double of
 
 cdef void try_proxies(Sums* sums, const Proxies* proxies, uint64_t wanted, Py_ssize_t first) noexcept nogil:
     """In a vector of lanes, settle the node from its proxies for the `wanted` queries that can afford it."""
-    cdef Walk* walk = sums.walk
-    cdef Py_ssize_t i
+    cdef const Walk* walk = sums.walk
+    cdef uint64_t lanes = in_vector(wanted, first), outgrown
+    if not worth_proxies(walk, proxies, lanes):
+        return
     cdef pf_vec log_ceiling = log_ceilings(sums, first), ceiling = in_units(sums, first, log_ceiling)
-    if not worth_proxies(walk, proxies, in_vector(wanted, first)):
+    cdef pf_vec doubt = proxy_error(sums, proxies, first), allowed = allowances(sums, first)
+    cdef double share = sums.tolerance * SHARE
+    lanes &= pf_vec_below(doubt * ceiling, allowed + ceiling * share)  # even if the node gives all it can
+    if not worth_proxies(walk, proxies, lanes):
         return
-    cdef pf_vec doubt = proxy_error(sums, proxies, first)
-    cdef pf_vec hope = allowances(sums, first) + ceiling * (sums.tolerance * SHARE)
-    cdef uint64_t hopeful = in_vector(wanted, first) & pf_vec_below(doubt * ceiling, hope)
-    if not worth_proxies(walk, proxies, hopeful):
-        return
-    cdef double values[PF_WIDTH]
-    cdef double doubts[PF_WIDTH]
-    cdef double logarithms[PF_WIDTH]
-    cdef double unit, share = sums.tolerance * SHARE
     cdef pf_vec value = proxy_sum(walk, proxies, first) / pf_splat(sums.node_weights[walk.node])
-    pf_store(values, value)
-    pf_store(doubts, doubt)
-    pf_store(logarithms, log_ceiling)
-    hope = allowances(sums, first) + ceiling * value * share
-    hopeful &= ~pf_vec_below(hope, doubt * ceiling)
-    walk.active &= ~(hopeful << first)
-    while hopeful:
-        i = pop_lane(&hopeful)
-        unit = rebase(sums, first + i, logarithms[i])
-        sums.totals[first + i] += unit * values[i]
-        sums.errors[first + i] += unit * doubts[i]
+    lanes &= ~pf_vec_below(allowed + ceiling * value * share, doubt * ceiling)
+    cdef double logarithms[PF_WIDTH]
+    cdef Py_ssize_t i
+    if outgrown := lanes & pf_vec_below(pf_splat(100), ceiling):
+        pf_store(logarithms, log_ceiling)
+        while outgrown:
+            i = pop_lane(&outgrown)
+            rebase(sums, first + i, logarithms[i])
+        ceiling = in_units(sums, first, log_ceiling)
+    settle(sums, first, lanes, ceiling * value, ceiling * doubt)
 
 
 cdef inline bint worth_proxies(const Walk* walk, const Proxies* proxies, uint64_t lanes) noexcept nogil:
@@ -330,16 +325,18 @@ cdef pf_vec proxy_sum(const Walk* walk, const Proxies* proxies, Py_ssize_t first
 cdef inline pf_vec bilinear(
     const double* matrix, const pf_vec* left, const pf_vec* right, Py_ssize_t order
 ) noexcept nogil:
-    """left' matrix right, four rows at a time; `order` is a multiple of four."""
-    cdef pf_vec rows[4]
+    """left' matrix right, in eight independent sums; `order` is a multiple of four."""
+    cdef pf_vec even[4]
+    cdef pf_vec odd[4]
     cdef pf_vec total = pf_splat(0)
     cdef Py_ssize_t block, i, k
     for block in range(order // 4):
         for i in range(4):
-            rows[i] = pf_splat(0)
-        for k in range(order):
+            even[i] = odd[i] = pf_splat(0)
+        for k in range(order // 2):
             for i in range(4):
-                rows[i] = rows[i] + right[k] * matrix[(4 * block + i) * order + k]
+                even[i] = even[i] + right[2 * k] * matrix[(4 * block + i) * order + 2 * k]
+                odd[i] = odd[i] + right[2 * k + 1] * matrix[(4 * block + i) * order + 2 * k + 1]
         for i in range(4):
-            total = total + left[4 * block + i] * rows[i]
+            total = total + left[4 * block + i] * (even[i] + odd[i])
     return total

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -14,6 +16,7 @@ from pgmfast.core.errors import DataError, ModelError
 from pgmfast.core.parallel import parallel_map, split
 from pgmfast.core.rows import Points
 from pgmfast.data.numeric import NumericTable, as_points
+from pgmfast.data.results import per_block
 
 
 def own_copy(points: Points) -> Points:
@@ -59,9 +62,9 @@ class NumericEstimator(BaseEstimator):
     n_features_in_: int
     feature_names_in_: np.ndarray
 
-    def _read_fit(self, X: Any, sample_weight: Any = None) -> NumericTable:
-        """The training table. Records its columns."""
-        table = as_points(X, sample_weight=sample_weight, allow_nan=self._allow_nan)
+    def _read_fit(self, X: Any, sample_weight: Any = None, *, check: bool = True) -> NumericTable:
+        """The training table. Records its columns. Without `check`, values that are not finite may pass."""
+        table = as_points(X, sample_weight=sample_weight, allow_nan=self._allow_nan, check=check)
         if not table.total_weight > 0:
             cause = "every sample weight is zero" if table.n_rows else "X has 0 samples"
             raise DataError(f"there is nothing to fit: {cause}")
@@ -82,6 +85,14 @@ class NumericEstimator(BaseEstimator):
                 f"{self.n_features_in_} features as input"
             )
         return table
+
+    def _per_row(self, X: Any, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """Apply a function of (n, d) values: block by block for a stream, and lazily for Dask."""
+        check_is_fitted(self)
+        return per_block(X, partial(self._apply, function))
+
+    def _apply(self, function: Callable[[np.ndarray], np.ndarray], block: Any) -> np.ndarray:
+        return function(self._read_query(block).points().values)
 
     def _column_name(self, position: int) -> str:
         """A column as messages name it."""

@@ -16,6 +16,8 @@ from pgmfast.core.errors import DataError, warn
 from pgmfast.core.parallel import parallel_map, split
 from pgmfast.core.random import RandomLike, as_generator
 from pgmfast.core.rows import Points
+from pgmfast.data.blocks import Blocks
+from pgmfast.data.numeric import NumericTable, check_finite
 from pgmfast.density import summaries
 from pgmfast.density.base import NormalisedDensity, as_amount, as_count
 from pgmfast.density.bin_edges import EdgeChooser, one_per_column
@@ -60,19 +62,21 @@ class HistogramDensity(NormalisedDensity):
         """Count the rows of X, of shape (n,) or (n, d). A stream or a Dask frame is never gathered in memory."""
         pseudocount = as_amount(self.pseudocount, "pseudocount")
         vars(self).pop("edges_", None)  # a fit that fails leaves no half-changed estimate to query
-        table = self._read_fit(X, sample_weight)
+        # A pass to look for NaN would take as long as the counting. Such values spoil the extent or fall outside
+        # the bins, and only then are they looked for.
+        table = self._read_fit(X, sample_weight, check=sample_weight is not None)
         blocks, n_axes = table.blocks.view(summaries.counted), table.n_columns
         chooser = EdgeChooser(blocks, table.n_rows, table.total_weight, n_axes)
         lows, highs = as_intervals(self.range, n_axes, "range")
-        edges = list(map(chooser.edges, range(n_axes), one_per_column(self.bins, n_axes), lows, highs))
+        try:
+            edges = list(map(chooser.edges, range(n_axes), one_per_column(self.bins, n_axes), lows, highs))
+        except DataError:
+            _check_finite(table)
+            raise
         n_cells = math.prod(len(axis) - 1 for axis in edges)
-        if n_cells <= min(_LARGEST_TABLE, get_config().memory_limit // 64):
-            counts = summaries.total(blocks, partial(_count_table, Bins(edges), n_cells), 0.7, n_cells)
-            cells, outside = None, counts[0]
-            self._counts = counts[1:]
-        else:
-            occupied, outside = summaries.total(blocks, partial(_count_occupied, Bins(edges)), 50, 1e6)
-            cells, self._counts = occupied.cells, occupied.counts
+        cells, self._counts, outside = _count(blocks, Bins(edges), n_cells)
+        if outside:
+            _check_finite(table)
         if not self._counts.any():
             raise DataError("no row lies within the bins")
         if outside:
@@ -101,7 +105,9 @@ class HistogramDensity(NormalisedDensity):
 
     def score_samples(self, X: Any) -> np.ndarray:
         """The log-density of each row; -inf outside the bins, and in a cell that is empty."""
-        queries = self._read_query(X).points().values
+        return self._per_row(X, self._log_density)
+
+    def _log_density(self, queries: np.ndarray) -> np.ndarray:
         bins, scores = Bins(self.edges_), np.empty(len(queries))
         log_widths = [np.log(np.diff(axis)) for axis in self.edges_]
         if self._cells is None and len(self._counts) <= 4096 + 8 * len(queries):
@@ -176,6 +182,20 @@ class _Occupied:
 
     def __add__(self, other: _Occupied) -> _Occupied:
         return self.of(np.append(self.cells, other.cells), np.append(self.counts, other.counts))
+
+
+def _check_finite(table: NumericTable) -> None:
+    for _ in table.blocks.results(partial(check_finite, names=table.names)):
+        pass
+
+
+def _count(blocks: Blocks[Points], bins: Bins, n_cells: int) -> tuple[np.ndarray | None, np.ndarray, float]:
+    """The cells that are kept (None for all of them), their counts, and the weight outside the bins."""
+    if n_cells <= min(_LARGEST_TABLE, get_config().memory_limit // 64):
+        counts = summaries.total(blocks, partial(_count_table, bins, n_cells), 0.7, 2e4 + n_cells)
+        return None, counts[1:], counts[0]
+    occupied, outside = summaries.total(blocks, partial(_count_occupied, bins), 50, 1e6)
+    return occupied.cells, occupied.counts, outside
 
 
 def _count_table(bins: Bins, n_cells: int, piece: Points) -> np.ndarray:

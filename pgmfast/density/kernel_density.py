@@ -69,6 +69,7 @@ class KernelDensity(NormalisedDensity):
         vars(self).pop("bandwidth_", None)  # a fit that fails leaves no half-changed estimate to query
         self._points = own_copy(self._read_fit(X, sample_weight).points())
         self._counted = summaries.counted(self._points)
+        self._weight = self._counted.total_weight
         self._extent = summaries.extent(MemoryBlocks([self._counted]))
         self._support = self._checked_support()
         self._kernel = KERNELS[self.kernel]
@@ -78,8 +79,7 @@ class KernelDensity(NormalisedDensity):
 
     def score_samples(self, X: Any) -> np.ndarray:
         """The log-density of each row; -inf outside the bounds or beyond a compact kernel's reach."""
-        queries = self._read_query(X).points().values
-        return self._support.log_sums(self._sums, queries) - math.log(self._counted.total_weight)
+        return self._per_row(X, self._log_density)
 
     def loo_scores(self) -> np.ndarray:
         """The log-density of each training row, with one unit of its own weight (at most all of it) left out.
@@ -126,7 +126,10 @@ class KernelDensity(NormalisedDensity):
         low, high = as_intervals(np.where(np.isinf(ends), usual, ends).T, n_axes, "range")
         axes = [np.linspace(*ends) for ends in zip(low, high, sizes)]
         sums = self._sums_for(matrix, as_amount(rtol, "rtol"))
-        return axes, grid_sums(sums, self._support, self._extent, axes) / self._counted.total_weight
+        return axes, grid_sums(sums, self._support, self._extent, axes) / self._weight
+
+    def _log_density(self, queries: np.ndarray) -> np.ndarray:
+        return self._support.log_sums(self._sums, queries) - math.log(self._weight)
 
     def _checked_support(self) -> Support:
         support = Support(*as_intervals(self.bounds, self.n_features_in_, "bounds"))

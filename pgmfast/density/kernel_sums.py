@@ -121,7 +121,7 @@ class KernelSum:
             return 0
         if kernel.name == "gaussian":
             digits = -math.log10(self.tolerance)
-            return 4 * round((10 + digits * 1.2 if n_axes < 3 else 7 + digits * 0.7) / 4)
+            return min(4 * round(4 + digits / 3), 32) if n_axes < 3 else 12 if digits < 5 else 16
         if isinstance(kernel, Polynomial):  # reproduced exactly, if it is a polynomial in the coordinates
             order = kernel.inner * kernel.outer + 1 if kernel.inner == 2 or n_axes == 1 else 0
         else:  # the cosine is within rounding of a polynomial of degree 17
@@ -139,4 +139,4 @@ class KernelSum:
             return self._tree.proxies(order, max(64, 2 * size), 2 * self._frame[1])
         # On wider nodes the bound on the error, about (side / 4)^order / sqrt(order!), is seldom affordable.
         widest = 4 * (100 * self.tolerance * math.sqrt(math.factorial(order))) ** (1 / order)
-        return self._tree.proxies(order, max(64, size // 3), widest)
+        return self._tree.proxies(order, max(64, size // 4), widest)

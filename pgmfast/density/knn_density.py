@@ -46,8 +46,7 @@ class KNNDensity(NumericEstimator):
 
     def score_samples(self, X: Any) -> np.ndarray:
         """ln(K / (N V)) for each row; +inf, with a warning, where K training rows coincide with it."""
-        queries = self._read_query(X).points().values
-        return self._scores(queries, np.full(len(queries), float(self._k)), self._points.total_weight)
+        return self._per_row(X, self._log_density)
 
     def loo_scores(self) -> np.ndarray:
         """The score of each training row, with one unit of its own weight (at most all of it) left out."""
@@ -87,6 +86,9 @@ class KNNDensity(NumericEstimator):
             raise ModelError(f"r must be a number, or one for each row, and not negative; got {r!r}")
         weight = self._index.weight_within(queries, np.broadcast_to(radii.astype(float), len(queries)))
         return weight.astype(np.int64) if self._points.weights is None else weight
+
+    def _log_density(self, queries: np.ndarray) -> np.ndarray:
+        return self._scores(queries, np.full(len(queries), float(self._k)), self._points.total_weight)
 
     def _scores(self, queries: np.ndarray, wanted: np.ndarray, n_others: np.ndarray | float) -> np.ndarray:
         """The estimate from the ball about each query that holds its `wanted` weight."""

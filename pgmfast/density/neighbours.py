@@ -47,9 +47,6 @@ class NeighbourIndex:
             nearest_points.search(walker, reader, rows, query_rows, distances, found)
 
         self._tree.walk(queries, visit, 30 * k + self._ns_per_query(k))
-        if k > nearest_points.LONGEST_SORTED:
-            order = distances.argsort(axis=1)
-            distances, found = np.take_along_axis(distances, order, 1), np.take_along_axis(found, order, 1)
         if (lost := np.flatnonzero(found[:, -1] < 0)).size:
             raise DataError(
                 f"row {lost[0]} is so far from its neighbours that the squared distance overflows"

@@ -74,7 +74,7 @@ class Extent:
 
 def extent(blocks: Blocks[Points]) -> Extent:
     """The columns' extent."""
-    ends = total(blocks, _extent, 0.3)
+    ends = total(blocks, _extent, 0.3, 2e4)
     if not (ends.high / 4 - ends.low / 4 < np.finfo(float).max / 16).all():
         raise DataError("the values span too wide a range for double precision; rescale them")
     return ends
