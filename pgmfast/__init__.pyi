@@ -1,3 +1,4 @@
+from . import plot as plot
 from .core.config import config as config
 from .core.config import get_config as get_config
 from .core.config import set_config as set_config
@@ -18,8 +19,19 @@ from .io.files import read_evidence as read_evidence
 from .io.files import read_model as read_model
 from .io.files import write_evidence as write_evidence
 from .io.files import write_model as write_model
+from .io.graphs import from_networkx as from_networkx
 from .learning.network.estimator import BayesianNetworkEstimator as BayesianNetworkEstimator
 from .learning.priors import BDeu as BDeu
+from .learning.structure.bootstrap import edge_strengths as edge_strengths
+from .learning.structure.chow_liu import ChowLiu as ChowLiu
+from .learning.structure.equivalence import EquivalenceClass as EquivalenceClass
+from .learning.structure.equivalence import equivalence_class as equivalence_class
+from .learning.structure.equivalence import structural_hamming_distance as structural_hamming_distance
+from .learning.structure.exact_search import ExactSearch as ExactSearch
+from .learning.structure.graph_score import structure_score as structure_score
+from .learning.structure.hill_climbing import HillClimbing as HillClimbing
+from .learning.structure.order_search import OrderSearch as OrderSearch
+from .learning.structure.pc import PC as PC
 from .models.bayesian_network import BayesianNetwork as BayesianNetwork
 from .models.cpt import CPT as CPT
 from .models.evidence import Likelihood as Likelihood

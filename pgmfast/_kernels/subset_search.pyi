@@ -1,0 +1,6 @@
+import numpy as np
+
+def inherit(best: np.ndarray, masks: np.ndarray) -> None: ...
+def choose_last(
+    best: np.ndarray, masks: np.ndarray, tolerance: float, totals: np.ndarray, last: np.ndarray
+) -> None: ...

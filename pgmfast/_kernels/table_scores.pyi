@@ -1,0 +1,9 @@
+import numpy as np
+
+def row_totals(
+    counts: np.ndarray, starts: np.ndarray, widths: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]: ...
+def sum_cells(counts: np.ndarray, starts: np.ndarray, priors: np.ndarray | None) -> np.ndarray: ...
+def independence_statistics(
+    counts: np.ndarray, starts: np.ndarray, heights: np.ndarray, widths: np.ndarray, pearson: bool
+) -> np.ndarray: ...

@@ -1,0 +1,222 @@
+"""Counts for batches of overlapping tables. Searches see the rows through this class alone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from pgmfast._kernels.counting import add_counts
+from pgmfast._kernels.overlap_counts import MOST_CELLS, count_tables
+from pgmfast.core.config import check_memory
+from pgmfast.core.parallel import parallel_map, split
+from pgmfast.core.rows import Rows
+from pgmfast.data.blocks import Blocks, MemoryBlocks
+from pgmfast.data.table import EncodedTable
+
+_CELLS_PER_CHUNK = 2**16  # counts stay in the processor's cache until they are scored
+_CELLS_PER_PASS = 2**22  # over rows that are not in memory
+_BITSET_BYTES = 2**27  # past this, only columns with few states get bitsets
+_FEW_STATES, _MANY_STATES = 16, 127
+
+
+class Tables(NamedTuple):
+    """Table ``t`` has the axes ``(extras[t], *bases[base_of[t]])``. Neighbours should share their base.
+
+    With n variables, the number n is a variable with one state: it pads `bases`, and means no extra.
+    """
+
+    cards: np.ndarray  # int32, n + 1 of them
+    bases: np.ndarray  # int32, two axes
+    base_of: np.ndarray  # int64
+    extras: np.ndarray  # int64
+
+    def take(self, index: np.ndarray | slice) -> Tables:
+        return Tables(self.cards, self.bases, self.base_of[index], self.extras[index])
+
+    @property
+    def widths(self) -> np.ndarray:
+        """The length of each table's last axis."""
+        return self.cards[self.bases[self.base_of, -1]]
+
+
+class Chunk(NamedTuple):
+    """Tables that are counted in one call and by one method."""
+
+    tables: Tables
+    starts: np.ndarray  # of each table among the flat counts
+    small: bool  # whether bitsets beat a histogram
+
+
+Summary = Callable[[Chunk, np.ndarray], np.ndarray]  # from flat counts to an entry per table
+
+
+class Counter:
+    """Counts each table over the rows where all of it is observed. Every row counts `scale` times."""
+
+    def __init__(
+        self, blocks: Blocks[Rows], cards: Sequence[int], n_rows: int, total_weight: float, scale: float = 1
+    ):
+        self.blocks, self.n_rows, self.total_weight, self.scale = blocks, n_rows, total_weight, scale
+        self.n_variables, self.cards = len(cards), np.array([*cards, 1], dtype=np.int32)
+        roomy = n_rows * sum(card for card in cards if card <= _MANY_STATES) < 8 * _BITSET_BYTES
+        self.has_bitsets = self.cards <= (_MANY_STATES if roomy else _FEW_STATES)
+        self.most_cells = max(2**20, min(4 * total_weight, 2**26))  # a search asks for no larger table
+        self.resident: list[Block] | None = None
+        self.most_small_cells = MOST_CELLS
+        if isinstance(blocks, MemoryBlocks):
+            self.resident = [Block(rows, self.has_bitsets) for rows in blocks.blocks]
+            self.most_small_cells *= all(block.bitsets is not None for block in self.resident)
+
+    @classmethod
+    def of(cls, table: EncodedTable) -> Counter:
+        return cls(table.blocks, table.cards, table.n_rows, table.total_weight)
+
+    def pad(self, scopes: Sequence[Sequence[int]]) -> np.ndarray:
+        """Lists of variables as the rows of one array."""
+        width, none = max(map(len, scopes), default=0), (self.n_variables,)
+        rows = [(*scope, *none * (width - len(scope))) for scope in scopes]
+        return np.array(rows, dtype=np.int32).reshape(len(scopes), width)
+
+    def cells(self, scopes: np.ndarray) -> np.ndarray:
+        """The size of the table over each row of variables, as a float, which cannot wrap around."""
+        with np.errstate(over="ignore"):
+            return self.cards[scopes].prod(axis=1, dtype=np.float64)
+
+    def summarise(
+        self, summary: Summary, bases: np.ndarray, base_of: np.ndarray, extras: np.ndarray
+    ) -> np.ndarray:
+        """Count the `Tables` a chunk at a time, on threads, and gather their summaries."""
+        if not len(extras):
+            return np.empty(0)
+        tables = Tables(self.cards, np.ascontiguousarray(bases, dtype=np.int32), base_of, extras)
+        sizes = self.cells(bases)[base_of] * self.cards[extras]
+        check_memory(48 * sizes.max(), "Counting the table of one family")
+        small = sizes <= self.most_small_cells
+        if not self.has_bitsets.all():
+            small &= self.has_bitsets[bases].all(axis=1)[base_of] & self.has_bitsets[extras]
+        if small.all():
+            return np.concatenate(self._run(summary, self._cut(tables, sizes, True)))
+        groups = np.flatnonzero(small), np.flatnonzero(~small)
+        chunks = [self._cut(tables.take(group), sizes[group], not i) for i, group in enumerate(groups)]
+        grouped = np.concatenate(self._run(summary, chunks[0] + chunks[1]))
+        summaries = np.empty_like(grouped)
+        summaries[np.concatenate(groups)] = grouped
+        return summaries
+
+    def _cut(self, tables: Tables, sizes: np.ndarray, small: bool) -> list[Chunk]:
+        if not len(sizes):
+            return []
+        starts = np.zeros(len(sizes) + 1, dtype=np.int64)
+        np.cumsum(sizes, out=starts[1:], dtype=np.int64)
+        n_cells, per_histogram = int(starts[-1]), 0.7 * self.n_rows
+        ns = 3 * n_cells + per_histogram * (n_cells / MOST_CELLS if small else len(sizes))
+        spans = split(n_cells if small else len(sizes), ns / (n_cells if small else len(sizes)))
+        if len(spans) == 1 and n_cells <= _CELLS_PER_CHUNK:
+            return [Chunk(tables, starts, small)]
+        if small:
+            cuts = np.searchsorted(starts, range(0, n_cells, min(spans[0][1], _CELLS_PER_CHUNK))).tolist()
+        else:
+            cuts = np.searchsorted(starts, range(0, n_cells, _CELLS_PER_CHUNK)).tolist()
+            cuts += [start for start, _ in spans]
+        return [
+            Chunk(tables.take(slice(start, stop)), starts[start : stop + 1] - starts[start], small)
+            for start, stop in pairwise(sorted({*cuts, len(sizes)}))
+        ]
+
+    def _run(self, summary: Summary, chunks: list[Chunk]) -> list[np.ndarray]:
+        def finish(chunk: Chunk, counts: np.ndarray) -> np.ndarray:
+            return summary(chunk, counts if self.scale == 1 else counts * self.scale)
+
+        if (blocks := self.resident) is not None:
+            return parallel_map(lambda chunk: finish(chunk, _add(b.count(chunk) for b in blocks)), chunks)
+        summaries = []
+        for batch in _passes(chunks):
+            counts = self.blocks.sum(partial(_count_block, batch, self.has_bitsets))
+            summaries += parallel_map(lambda pair: finish(*pair), list(zip(batch, counts)))
+        return summaries
+
+
+class Block:
+    """Rows and, if they have no weights, a bitset of the rows that show each state."""
+
+    def __init__(self, rows: Rows, has_bitsets: np.ndarray):
+        self.rows = rows
+        self.bitsets: np.ndarray | None = None
+        if rows.weights is not None:
+            return
+        n_bitsets = np.where(has_bitsets, [*rows.cards, 1], 0)
+        self.first_bitset = np.cumsum(n_bitsets) - n_bitsets
+        self.complete = np.ones(len(n_bitsets), dtype=np.uint8)
+        n_bytes = -(-rows.n_rows // 512) * 64
+        check_memory(
+            n_bitsets.sum() * n_bytes, "Indexing the rows for a search", "stream them with scan_table"
+        )
+        memory = np.zeros(n_bitsets.sum() * n_bytes + 64, dtype=np.uint8)
+        self.bytes = memory[-memory.ctypes.data % 64 :][: len(memory) - 64].reshape(n_bitsets.sum(), n_bytes)
+        self.bitsets = self.bytes.view(np.uint64)
+        indexed = np.flatnonzero(has_bitsets)
+        spans = split(len(indexed), 0.03 * rows.n_rows * n_bitsets.sum() / len(indexed))
+        parallel_map(lambda span: [self._index(variable) for variable in indexed[slice(*span)]], spans)
+
+    def _index(self, variable: int) -> None:
+        rows = self.rows
+        real = variable < len(rows.cards)
+        column = rows.columns[variable] if real else np.zeros(rows.n_rows, dtype=np.int8)
+        self.complete[variable] = column is not None and column.min(initial=0) == 0
+        for state in range(0 if column is None else rows.cards[variable] if real else 1):
+            packed = np.packbits(column == state, bitorder="little")
+            self.bytes[self.first_bitset[variable] + state, : len(packed)] = packed
+
+    def count(self, chunk: Chunk) -> np.ndarray:
+        tables, starts, small = chunk
+        if small and self.bitsets is not None:
+            return count_tables(self.bitsets, self.first_bitset, self.complete, tables, starts)
+        scopes = np.column_stack([tables.extras.astype(np.int32), tables.bases[tables.base_of]])
+        real = scopes < len(self.rows.cards)
+        scope_starts = np.append(0, np.cumsum(real.sum(axis=1)))
+        counts = np.zeros(starts[-1])
+        layout = _Layout(tables.cards, scopes[real], scope_starts, starts, len(scopes))
+        add_counts(layout, self.rows.view, self.rows.weights, 0, self.rows.n_rows, counts)
+        return counts
+
+
+class _Layout(NamedTuple):
+    """What the histogram kernel reads of a factor graph."""
+
+    cards: np.ndarray
+    scope_variables: np.ndarray
+    scope_starts: np.ndarray
+    table_starts: np.ndarray
+    n_factors: int
+
+
+def count_blanks(rows: Rows) -> np.ndarray:
+    """How many rows lack each variable."""
+    return np.array([rows.n_rows if codes is None else np.count_nonzero(codes < 0) for codes in rows.columns])
+
+
+def _add(counts: Iterator[np.ndarray]) -> np.ndarray:
+    total = next(counts)
+    for more in counts:
+        total += more
+    return total
+
+
+def _passes(chunks: list[Chunk]) -> Iterator[list[Chunk]]:
+    batch: list[Chunk] = []
+    n_cells = 0
+    for chunk in chunks:
+        if batch and n_cells + chunk.starts[-1] > _CELLS_PER_PASS:
+            yield batch
+            batch, n_cells = [], 0
+        batch.append(chunk)
+        n_cells += chunk.starts[-1]
+    yield batch
+
+
+def _count_block(chunks: list[Chunk], has_bitsets: np.ndarray, rows: Rows) -> tuple[np.ndarray, ...]:
+    return tuple(parallel_map(Block(rows, has_bitsets).count, chunks))
