@@ -1,0 +1,13 @@
+import numpy as np
+
+from pgmfast._kernels.mixture import Part
+
+class DiagonalPart(Part):
+    def __init__(self, values: np.ndarray, means: np.ndarray, variances: np.ndarray) -> None: ...
+    def statistics(self) -> np.ndarray: ...
+
+class FullPart(Part):
+    def __init__(
+        self, values: np.ndarray, means: np.ndarray, whiteners: np.ndarray, imputed: np.ndarray | None = None
+    ) -> None: ...
+    def statistics(self) -> tuple[np.ndarray, np.ndarray]: ...

@@ -1,0 +1,247 @@
+"""Latent class analysis: items that are independent given a hidden class."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import count, islice
+from math import prod
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+from pgmfast.core.errors import DataError, ModelError, listing, warn
+from pgmfast.core.labels import Label, Labels, States
+from pgmfast.core.random import RandomLike
+from pgmfast.core.rows import Rows
+from pgmfast.data.blocks import Blocks
+from pgmfast.data.encoding import encode, encode_for
+from pgmfast.data.numeric import NumericTable, as_points
+from pgmfast.data.results import labels_of
+from pgmfast.data.sources import Source, open_table
+from pgmfast.data.table import EncodedTable
+from pgmfast.data.weights import names_a_column
+from pgmfast.inference.factor_graph import FactorGraph
+from pgmfast.learning.mixtures.categorical import CategoricalMixture, merged_blocks
+from pgmfast.learning.mixtures.estimator import posteriors
+from pgmfast.learning.mixtures.gaussians import DiagonalGaussians
+from pgmfast.learning.mixtures.items import Items, KnownClass
+from pgmfast.learning.mixtures.mixture import Family, Mixture
+from pgmfast.learning.mixtures.model import Block, HiddenProblem
+from pgmfast.learning.mixtures.reports import Report
+from pgmfast.learning.mixtures.survey import Survey
+from pgmfast.learning.priors import BDeu, prior_counts
+from pgmfast.models.bayesian_network import BayesianNetwork
+
+
+class LatentClass(CategoricalMixture):
+    """`n_components` hidden classes, within which the columns are independent. Blanks are summed out.
+
+    Columns are categorical, except those that `gaussian` names, which have a mean and a variance in each
+    class. The fit is maximum likelihood, unless `prior` (a count for every cell, or `BDeu`) adds to the
+    counts. The other options are those of `GaussianMixture`.
+
+    A fit has `classes_`, `weights_`, `probabilities_` (``{item: (classes, states)}``), `states_`, `means_` and
+    `variances_` (``{item: (classes,)}``), `log_likelihood_`, `n_parameters_`, `n_iter_`, `converged_` and
+    `history_`. Classes without a label are numbered from the largest.
+
+    >>> answers = {item: ["no"] * 30 + ["yes"] * 10 for item in "abc"}
+    >>> LatentClass(2, random_state=0).fit(answers).weights_.round(3)
+    array([0.75, 0.25])
+    """
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        gaussian: Sequence[Label] | None = None,
+        prior: float | BDeu | None = None,
+        min_variance: float = 1e-6,
+        n_init: int | str = "auto",
+        max_iter: int = 1000,
+        tol: float = 1e-8,
+        init: Self | None = None,
+        callback: Callable[[Self], object] | None = None,
+        random_state: RandomLike = None,
+    ):
+        self.n_components, self.gaussian, self.prior, self.min_variance = (
+            n_components,
+            gaussian,
+            prior,
+            min_variance,
+        )
+        self.n_init, self.max_iter, self.tol = n_init, max_iter, tol
+        self.init, self.callback, self.random_state = init, callback, random_state
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to any table. `y`, an array or a column's name, gives the class of the rows where it is not blank."""
+        rng, X = self._begin(), open_table(X)
+        named = [self.gaussian] if isinstance(self.gaussian, str | int) else self.gaussian
+        self._gaussian = Labels(X.names[X.names.position(name)] for name in (() if named is None else named))
+        table = encode(X, states=self._fixed_states(), sample_weight=sample_weight, skip=self._gaussian)
+        table, labels = self._with_labels(table, y, streamed=isinstance(X, Source))
+        self._remember(table, dict(list(table.states.items())[: -1 if labels else None]), self._gaussian)
+        if not self.n_features_in_:
+            raise DataError("the table has no items")
+        class_prior, item_prior = self._prior_counts()
+        items = Items([len(states) for states in self._states.values()], item_prior)
+        families: list[Family] = [items] if self._states else []
+        if self._gaussian:
+            numbers = self._numbers(X, sample_weight)
+            survey = Survey(numbers, self.n_components, rng)
+            families.append(gaussians := DiagonalGaussians(survey, self.min_variance))
+        families += [KnownClass(len(labels))] if labels else []
+        mixture = Mixture(self.n_components, families, class_prior, len(labels))
+
+        def start(rng: np.random.Generator, restart: int) -> np.ndarray:
+            parts = [items.start(rng, self.n_components)] if self._states else []
+            parts += [gaussians.start(survey, self.n_components, rng, restart)] if self._gaussian else []
+            if labels and restart % 3 == 0:  # nearly equal classes, so that the labels decide which is which
+                parts = [0.99 * part.mean(axis=0) + 0.01 * part for part in parts]
+            return mixture.evenly_weighted(parts)
+
+        blocks = _paired(table, numbers) if self._gaussian else merged_blocks(table)
+        self._climb(HiddenProblem(mixture, blocks, table.total_weight, start), table.n_rows, rng)
+        if not (self._gaussian or labels) and self.n_parameters_ >= (n_patterns := prod(items.cards)):
+            warn(
+                f"{self.n_components} classes have {self.n_parameters_} parameters, but these items can identify "
+                f"at most {n_patterns - 1}; other classes would fit as well, so use fewer"
+            )
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest of `classes_` for each row, judged by its items alone."""
+        self._bound()
+        classes = self.classes_
+        return self._per_row(X, lambda model, block: classes[posteriors(model, block).argmax(axis=1)])
+
+    def profiles(self) -> Report:
+        """A table with a column for each class: its weight, and its distribution of each item."""
+        self._bound()
+        rows: list[tuple[Label, Label, np.ndarray]] = [(self._class_name, "weight", self.weights_)]
+        for name, table in self.probabilities_.items():
+            rows += [(name, state, column) for state, column in zip(self._states[name], table.T)]
+        for name in self._gaussian:
+            rows += [(name, "mean", self.means_[name]), (name, "variance", self.variances_[name])]
+        items, states, values = zip(*rows)
+        by_class = {f"class {label}": own for label, own in zip(self._classes, np.transpose(values).tolist())}
+        return Report("Class profiles", {"item": list(items), "state": list(states), **by_class})
+
+    @property
+    def model_(self) -> BayesianNetwork:
+        """The fit as a network: the class ("class", or `y`'s column) is the parent of every item."""
+        self._bound()
+        if self._gaussian:
+            raise AttributeError(
+                "a fit with Gaussian items has no model_, as a BayesianNetwork is categorical"
+            )
+        return self._network
+
+    @cached_property
+    def _network(self) -> BayesianNetwork:
+        tables = [self.weights_, *(table.ravel() for table in self.probabilities_.values())]
+        states = {self._class_name: self._classes, **self._states}
+        return BayesianNetwork.from_tables(states, self._graph(len(self._classes)), np.concatenate(tables))
+
+    def _graph(self, n_classes: int) -> FactorGraph:
+        cards = [n_classes, *map(len, self._states.values())]
+        return FactorGraph(cards, [[0], *([0, item] for item in range(1, len(cards)))], directed=True)
+
+    def _prior_counts(self) -> tuple[float, np.ndarray | float]:
+        """What the prior adds to a class's count, and to each of its items' states."""
+        if self.prior is None:
+            return 0.0, 0.0
+        if not isinstance(self.prior, Real | BDeu):
+            raise ModelError(f"prior must be None, a number or pgmfast.BDeu(...), not {self.prior!r}")
+        graph = self._graph(self.n_components)
+        classes, *items = graph.tables(prior_counts(self.prior, "bayes", graph, {}))
+        return float(classes[0]), np.concatenate([[], *(table[0] for table in items)])
+
+    def _with_labels(self, table: EncodedTable, y: Any, *, streamed: bool) -> tuple[EncodedTable, States]:
+        """Name the classes. If there are labels, they become the table's last column."""
+        name: Label = next(name for n in count() if (name := "class" + "_" * n) not in table.states)
+        if names_a_column(y):
+            name = table.variables[table.variables.position(y)]
+            table = table.select([*(other for other in table.variables if other != name), name])
+        elif y is not None:
+            if streamed:
+                raise DataError("for a stream or a Dask frame, y must be the name of one of its columns")
+            table = _with_column(table, encode({name: y}))
+        labels = table.states.get(name, States(()))
+        if len(labels) > self.n_components:
+            raise DataError(
+                f"y has {len(labels)} labels ({listing(labels)}), but n_components is {self.n_components}; "
+                "mark a row whose class is unknown with None or NaN"
+            )
+        spare = (str(n) if labels and isinstance(labels[0], str) else n for n in count())
+        unnamed = islice(
+            (label for label in spare if labels.find(label) is None), self.n_components - len(labels)
+        )
+        self._class_name, self._classes, self._n_labels = name, States([*labels, *unnamed]), len(labels)
+        return table, labels
+
+    def _numbers(self, X: Any, sample_weight: Any) -> NumericTable:
+        return as_points(X, sample_weight=sample_weight, allow_nan=True, columns=self._gaussian)
+
+    def _read(self, X: Any, sample_weight: Any = None) -> tuple[Blocks[Block], float]:
+        X = open_table(X)
+        table = encode_for(X, self._states, sample_weight=sample_weight, skip=self._gaussian)
+        if self._n_labels:  # rows are judged by their items alone
+            table = table.select([*self._states, self._class_name], {self._class_name: self._classes})
+        blocks = (
+            _paired(table, self._numbers(X, sample_weight)) if self._gaussian else table.blocks.view(Block.of)
+        )
+        return blocks, table.total_weight
+
+    def _layout(self) -> object:
+        return super()._layout(), self._gaussian, self._classes
+
+    def _publish(self) -> None:
+        vars(self).pop("_network", None)
+        self.weights_, parts = self._model.split(self._parameters.copy())
+        self.classes_, self.states_ = (
+            labels_of(np.arange(self.n_components), self._classes),
+            dict(self._states),
+        )
+        ends = np.cumsum([len(states) for states in self._states.values()], dtype=np.int64)
+        self.probabilities_ = dict(zip(self._states, np.split(parts[0], ends, axis=1)))
+        moments = parts[bool(self._states)].T if self._gaussian else np.empty(0)
+        self.means_ = dict(zip(self._gaussian, moments))
+        self.variances_ = dict(zip(self._gaussian, moments[len(self._gaussian) :]))
+
+
+def compare_latent_classes(
+    data: Any, n_components: Iterable[int] = range(1, 6), *, sample_weight: Any = None, **options: Any
+) -> Report:
+    """Fit `LatentClass` with each number of classes, and tabulate the fits. `options` go to every fit.
+
+    The columns are n_components, log_likelihood, n_parameters, aic, bic, relative_entropy, smallest_class
+    and fit, which holds the fitted estimators.
+    """
+    data = open_table(data)
+    fits = [LatentClass(n, **options).fit(data, sample_weight=sample_weight) for n in n_components]
+    columns: dict[str, list[Any]] = {
+        "n_components": [fit.n_components for fit in fits],
+        "log_likelihood": [fit.log_likelihood_ for fit in fits],
+        "n_parameters": [fit.n_parameters_ for fit in fits],
+        "aic": [fit.aic(data, sample_weight) for fit in fits],
+        "bic": [fit.bic(data, sample_weight) for fit in fits],
+        "relative_entropy": [fit.relative_entropy(data, sample_weight) for fit in fits],
+        "smallest_class": [float(fit.weights_.min()) for fit in fits],
+        "fit": fits,
+    }
+    return Report("Latent class models", columns)
+
+
+def _paired(table: EncodedTable, numbers: NumericTable) -> Blocks[Block]:
+    return table.blocks.zip(numbers.blocks).view(Block._make)
+
+
+def _with_column(table: EncodedTable, column: EncodedTable) -> EncodedTable:
+    if column.n_rows != table.n_rows:
+        raise DataError(f"y has {column.n_rows} labels, but there are {table.n_rows} rows")
+    left, right = table.rows(), column.rows()
+    rows: Rows = replace(left, columns=[*left.columns, *right.columns], cards=[*left.cards, *right.cards])
+    return EncodedTable.of(table.states | column.states, rows)

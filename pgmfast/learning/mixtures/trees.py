@@ -1,0 +1,117 @@
+"""Categorical columns that form a tree in each class, which the M-step learns anew by Chow and Liu's rule.
+
+A class's parameters are each variable's parent, and then its tables as one (parent's state, all variables'
+states) matrix. Rows that a variable's parent does not need stay uniform.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from pgmfast._kernels.mixture_pairs import PairCounts
+from pgmfast._kernels.mixture_trees import TreesPart
+from pgmfast.core.parallel import parallel_map, split
+from pgmfast.density.dirichlet import DirichletRows
+from pgmfast.learning.em import keep_positive, probability_units
+from pgmfast.learning.mixtures.mixture import Family, PartMaker
+from pgmfast.learning.mixtures.model import Block, logarithms
+from pgmfast.learning.structure.trees import spanning_forest
+
+
+class Trees(Family):
+    """`counts` has every state's count in the whole table. `prior` holds moments that each class gets free."""
+
+    def __init__(self, cards: Sequence[int], counts: np.ndarray, blank_share: float):
+        self.rows = DirichletRows(cards)
+        self.n_variables, self.n_states, self.height = len(cards), sum(cards), max(cards)
+        self.state_starts = np.append(self.rows.starts, self.n_states)
+        self.marginals = self.rows.mean(counts)
+        is_feature = np.ones(self.n_states, dtype=bool)
+        is_feature[
+            [
+                start + own.argmax()
+                for start, own in zip(self.rows.starts, np.split(counts, self.rows.starts[1:]))
+            ]
+        ] = False
+        self.features = np.cumsum(is_feature, dtype=np.int64) * is_feature
+        self.prior: np.ndarray | None = None
+
+        n_features = self.n_states - self.n_variables + 1
+        n_active = 1 + self.marginals[is_feature].sum() + blank_share * n_features
+        self.width = self.n_variables + self.height * self.n_states
+        self.ns_per_row = (
+            0.3 + 8 * min(blank_share * self.n_variables, 1)
+        ) * self.n_variables + 0.05 * n_active**2
+        self.doubles_per_part = 1.5 * n_features**2 + self.n_states**2 / 4 + 16 * self.n_variables
+
+    def n_free(self, parameters: np.ndarray) -> int:
+        n_rows = np.append(self.rows.lengths, 1)[self.parents(parameters)]
+        return int((n_rows * (self.rows.lengths - 1)).sum())
+
+    def parents(self, parameters: np.ndarray) -> np.ndarray:
+        return parameters[:, : self.n_variables].astype(np.int64, order="C")
+
+    def tables(self, parameters: np.ndarray) -> np.ndarray:
+        return parameters[:, self.n_variables :].reshape(-1, self.height, self.n_states)
+
+    def without_edges(self, marginals: np.ndarray) -> np.ndarray:
+        """The parameters of classes in which the variables are independent."""
+        return np.concatenate(
+            [np.full((len(marginals), self.n_variables), -1), np.tile(marginals, self.height)], axis=1
+        )
+
+    def uniform_moments(self) -> np.ndarray:
+        """The moments of one row spread evenly over all combinations of states."""
+        chances = np.append(1, self.rows.spread(1 / self.rows.lengths)[self.features > 0])
+        owners = np.append(-1, self.rows.spread(np.arange(self.n_variables))[self.features > 0])
+        moments = np.where(owners[:, None] == owners, np.diag(chances), np.outer(chances, chances))
+        return moments[np.tri(len(chances), dtype=bool)]
+
+    def bind(self, parameters: np.ndarray) -> PartMaker:
+        logs = logarithms(self.tables(parameters))
+        return partial(_trees_part, self.state_starts, self.features, self.parents(parameters), logs)
+
+    def maximize(self, statistics: np.ndarray, totals: np.ndarray, parameters: np.ndarray) -> np.ndarray:
+        moments = statistics if self.prior is None else statistics + self.prior
+        parents = np.empty((len(moments), self.n_variables), dtype=np.int64)
+
+        def find_trees(classes: tuple[int, int]) -> None:
+            for k in range(*classes):
+                information = PairCounts(moments[k], self.state_starts, self.features).mutual_information()
+                parents[k] = spanning_forest(information, tolerance=1e-11 * moments[k, 0])
+
+        parallel_map(find_trees, split(len(moments), 2e4 + 3 * self.n_states**2))
+        return self._join(parents, self._counts(moments, parents))
+
+    def repair(self, proposal: np.ndarray, anchor: np.ndarray) -> np.ndarray | None:
+        """Tables can be extrapolated only once the trees have stopped changing."""
+        if (proposal[:, : self.n_variables] != anchor[:, : self.n_variables]).any():
+            return None
+        return self._join(self.parents(anchor), keep_positive(self.tables(proposal), self.tables(anchor)))
+
+    def units(self, parameters: np.ndarray) -> np.ndarray:
+        return probability_units(abs(parameters))
+
+    def log_prior(self, parameters: np.ndarray) -> float:
+        if self.prior is None:
+            return 0.0
+        counts = self._counts([self.prior] * len(parameters), self.parents(parameters))
+        return float((counts * logarithms(np.where(counts > 0, self.tables(parameters), 1))).sum())
+
+    def _counts(self, moments: Sequence[np.ndarray] | np.ndarray, parents: np.ndarray) -> np.ndarray:
+        counts = np.zeros((len(parents), self.height, self.n_states))
+        for own_moments, own_parents, out in zip(moments, parents, counts):
+            PairCounts(own_moments, self.state_starts, self.features).tables(own_parents, out)
+        return counts
+
+    def _join(self, parents: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        return np.concatenate([parents, self.rows.mean(counts).reshape(len(parents), -1)], axis=1)
+
+
+def _trees_part(
+    state_starts: np.ndarray, features: np.ndarray, parents: np.ndarray, logs: np.ndarray, block: Block
+) -> TreesPart:
+    return TreesPart(block.rows.view, state_starts, features, parents, logs)
