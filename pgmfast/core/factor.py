@@ -76,15 +76,16 @@ class Factor(Displayed):
         return factor
 
     @classmethod
-    def over_each(cls, named_axes: Iterable[tuple[Label, Axes]], cells: np.ndarray) -> dict[Any, Factor]:
-        """Many factors that share one array. Their own arrays are made only when asked for."""
+    def fill(
+        cls, factors: dict[Any, Factor], named_axes: Iterable[tuple[Label, Axes]], cells: np.ndarray
+    ) -> None:
+        """Add many factors that share one array. Their own arrays are made only when asked for."""
         cells.setflags(False)
-        factors, new = {}, object.__new__
+        new = object.__new__
         for name, axes in named_axes:
             factors[name] = factor = new(cls)
             factor._axes = axes
             factor._cells = cells
-        return factors
 
     @property
     def variables(self) -> Labels:
@@ -109,6 +110,11 @@ class Factor(Displayed):
             return self._logs.reshape(self._axes.shape)
         with np.errstate(divide="ignore"):
             return np.log(self.values)
+
+    @property
+    def is_log(self) -> bool:
+        """Whether the entries were given as logarithms, so that `log_values` is their exact form."""
+        return self._logs is not None
 
     @property
     def diagnostics(self) -> Any:
@@ -146,7 +152,7 @@ class Factor(Displayed):
         others = [axis for axis in range(len(self.variables)) if axis not in kept]
         axes = self._some_axes(kept)
         rows = self._stored.transpose(kept + others).reshape(prod(axes.shape), -1)
-        return self._like(axes, (np.add if self._logs is None else np.logaddexp).reduce(rows, axis=1))
+        return self._like(axes, (np.logaddexp if self.is_log else np.add).reduce(rows, axis=1))
 
     def reduce(self, given: Mapping[Any, Label]) -> Factor:
         """The slice in which some variables take the `given` states."""
@@ -162,7 +168,8 @@ class Factor(Displayed):
         logs = self.log_values.ravel()
         if logs.max() == -np.inf:
             raise ModelError(f"the factor over {listing(self.variables)} is zero everywhere")
-        weights = self.values.ravel() / self.values.max() if self._logs is None else np.exp(logs - logs.max())
+        plain = self._logs is None and logs.max() < 600  # so that the sum cannot overflow
+        weights = self.values.ravel() if plain else np.exp(logs - logs.max())
         return Factor.over(self._axes._replace(start=0), weights / weights.sum())
 
     def __mul__(self, other: Factor) -> Factor:
@@ -221,10 +228,10 @@ class Factor(Displayed):
     @property
     def _stored(self) -> np.ndarray:
         """The entries in the form in which they were given, so that arithmetic on them loses nothing."""
-        return self.values if self._logs is None else self.log_values
+        return self.log_values if self.is_log else self.values
 
     def _like(self, axes: Axes, stored: np.ndarray) -> Factor:
-        return (Factor.over if self._logs is None else Factor.over_logs)(axes, stored.ravel())
+        return (Factor.over_logs if self.is_log else Factor.over)(axes, stored.ravel())
 
     def _some_axes(self, kept: Sequence[int]) -> Axes:
         return Axes(Labels(self.variables[i] for i in kept), tuple(self._axes.states[i] for i in kept))

@@ -5,16 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pgmfast.core.display import Displayed
 from pgmfast.core.factor import Axes, read_only
 from pgmfast.core.labels import Label, Labels, States
+from pgmfast.inference.exact import ExactEngine
 from pgmfast.inference.factor_graph import FactorGraph, Potentials
 from pgmfast.models.evidence import EvidenceEncoder
-
-if TYPE_CHECKING:
-    from pgmfast.inference.exact import ExactEngine
 
 
 class LabelledModel(Displayed):
@@ -54,8 +52,6 @@ class LabelledModel(Displayed):
 
     @cached_property
     def _engine(self) -> ExactEngine:
-        from pgmfast.inference.exact import ExactEngine
-
         return ExactEngine(self._graph)
 
     @cached_property
@@ -67,10 +63,6 @@ class LabelledModel(Displayed):
         """Where each variable lies in an array with an entry per variable and state."""
         places = zip(self._variables, self._state_list, self._graph.state_starts.tolist())
         return [(name, Axes(Labels([name]), (states,), start)) for name, states, start in places]
-
-    @property
-    def _has_auxiliaries(self) -> bool:
-        return self._graph.n_variables > len(self._variables)
 
     def _axes(self, positions: list[int]) -> Axes:
         names = Labels(self._variables[i] for i in positions)

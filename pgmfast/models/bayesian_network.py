@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import pairwise
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -14,17 +13,30 @@ from pgmfast.core.display import View, joined
 from pgmfast.core.errors import DataError, ModelError, listing
 from pgmfast.core.factor import positions
 from pgmfast.core.labels import Label, Labels, States
-from pgmfast.inference.factor_graph import FactorGraph, Potentials
-from pgmfast.models.base import LabelledModel
+from pgmfast.core.rows import Rows
+from pgmfast.inference.exact import ExactEngine
+from pgmfast.inference.factor_graph import Evidence, FactorGraph, Potentials
+from pgmfast.inference.forward import ForwardSampler, parents_of
+from pgmfast.models import e_step
+from pgmfast.models.batch import BatchCalls, summed_counts
 from pgmfast.models.cpt import CPT, Conditional
+from pgmfast.models.evidence import Given, resized
 from pgmfast.models.layout import Layout, lay_out
 from pgmfast.models.markov_network import MarkovNetwork
 from pgmfast.models.noisy import NoisyMax
+from pgmfast.models.noisy_search import NoisySearch
+from pgmfast.models.queries import Queries
+from pgmfast.models.results import Ranking, Sensitivity
+from pgmfast.models.sensitivity import rank_parameters
 
+if TYPE_CHECKING:
+    from pgmfast.inference.diagnostics import Diagnostics
+
+_LARGEST_COUNTED_TABLE = 2**20
 _LARGEST_NOISY_TABLE = 256  # cells; past this, a chain of small tables is cheaper
 
 
-class BayesianNetwork(LabelledModel):
+class BayesianNetwork(Queries, BatchCalls):
     """A directed acyclic graph with a `CPT`, `NoisyOr` or `NoisyMax` for each variable, in any order.
 
     >>> network = BayesianNetwork([
@@ -56,8 +68,7 @@ class BayesianNetwork(LabelledModel):
     def from_tables(cls, states: Mapping[Any, States], graph: FactorGraph, values: np.ndarray) -> Self:
         """A network over a directed `graph` and a copy of its flat tables, which are not checked."""
         network = cls.__new__(cls)
-        scopes, starts = graph.scope_variables.tolist(), graph.scope_starts.tolist()
-        network._parents = [scopes[start : stop - 1] for start, stop in pairwise(starts)]
+        network._parents = parents_of(graph)
         network._noisy, network._chains = {}, {}
         network._adopt(states, graph, Potentials(np.array(values, dtype=np.float64)))
         return network
@@ -134,6 +145,58 @@ class BayesianNetwork(LabelledModel):
             )
         return BayesianNetwork(nodes)
 
+    def sensitivity(self, target: Mapping[Any, Label], given: Given = None) -> Ranking[Sensitivity]:
+        """The derivative of ``P(target | given)`` in every parameter, largest in size first.
+
+        As a parameter rises, the rest of its row falls in proportion. A noisy node's parameters are its
+        leak and its effects.
+        """
+        event, evidence = self._encode(target), self._encode(given)
+        if event.likelihoods or not (event.codes >= 0).any():
+            raise DataError(f"the target must give a state for at least one variable, not {target!r}")
+        if both := set(np.flatnonzero((event.codes >= 0) & (evidence.codes >= 0)).tolist()):
+            raise DataError(f"{listing(self._names(both))} cannot be both a target and observed")
+        layout = self._laid_out(max_cells=0)
+        title = f"Sensitivity of P({joined(f'{name}={label}' for name, label in target.items())})"
+        event, evidence = (resized(known, layout.graph) for known in (event, evidence))
+        return rank_parameters(title, self.cpts, layout, self._engine_for(layout), evidence, event)
+
+    def expected_counts(self, data: Any, sample_weight: Any = None) -> dict[Any, np.ndarray]:
+        """EM's E-step: how often each cell of each table is expected to hold over the rows.
+
+        Each array is shaped like its table. A noisy node whose table would pass 2**20 cells has the
+        counts of its `NoisyMax.rows` instead.
+        """
+        layout = self._laid_out(_LARGEST_COUNTED_TABLE)
+        engine, potentials = self._engine_for(layout), Potentials(layout.values)
+        _, counts = summed_counts(engine, potentials, self._states, data, sample_weight)
+        tables = layout.graph.tables(counts)
+        for child in layout.chains:
+            tables[child] = e_step.effect_counts(self._noisy[child], layout, child, counts)
+        return dict(zip(self._variables, tables))
+
+    def lower_bound(self, data: Any, q: BayesianNetwork, sample_weight: Any = None) -> float:
+        """EM's bound on the total log-likelihood: the sum over rows of E_Q[ln P(row, blanks)] + H(Q).
+
+        Q is each row's posterior under `q`, a network over the same variables with any graph. The bound
+        equals the log-likelihood when `q` is this network.
+        """
+        if not isinstance(q, BayesianNetwork) or set(q.variables) != set(self._variables):
+            raise ModelError(
+                f"q must be a BayesianNetwork over the same variables: {listing(self._variables)}"
+            )
+        own, theirs = self._laid_out(_LARGEST_COUNTED_TABLE), q._laid_out(_LARGEST_COUNTED_TABLE)
+        if (list(self._states.items()), self._parents, own.chains) == (
+            list(q._states.items()),
+            q._parents,
+            theirs.chains,
+        ):
+            return e_step.bound_on_one_graph(
+                q._engine_for(theirs), own, theirs, q.states, data, sample_weight
+            )
+        factors = [node.to_factor() for node in self.cpts]
+        return e_step.bound_across_graphs(factors, theirs, q.states, data, sample_weight)
+
     def expanded(self) -> BayesianNetwork:
         """The same distribution with a full `CPT` in place of each noisy node."""
         if not self._noisy:
@@ -146,14 +209,14 @@ class BayesianNetwork(LabelledModel):
         plain = self.expanded()
         scopes = [[*own, child] for child, own in enumerate(self._parents)]
         graph = FactorGraph(plain.graph.cards.tolist(), scopes)
-        return MarkovNetwork.from_tables(self._states, graph, plain.potentials.logs)
+        return MarkovNetwork.from_values(self._states, graph, plain.potentials.values)
 
     def to_networkx(self) -> Any:
-        """The graph as a ``networkx.DiGraph``."""
+        """The graph as a ``networkx.DiGraph``, with each node's ``states`` and ``cpt``."""
         import networkx
 
         graph = networkx.DiGraph()
-        graph.add_nodes_from(self._variables)
+        graph.add_nodes_from((cpt.variable, {"states": list(cpt.states), "cpt": cpt}) for cpt in self.cpts)
         graph.add_edges_from(self.edges)
         return graph
 
@@ -175,6 +238,35 @@ class BayesianNetwork(LabelledModel):
         tables = self._graph.tables(self._potentials.values)[: len(self._variables)]
         nodes = [self._noisy.get(child, table) for child, table in enumerate(tables)]
         return lay_out(list(map(len, self._state_list)), self._parents, nodes, max_cells)
+
+    def _engine_for(self, layout: Layout) -> ExactEngine:
+        return self._engine if layout.graph is self._graph else ExactEngine(layout.graph)
+
+    @cached_property
+    def _forward(self) -> ForwardSampler:
+        return ForwardSampler(self._graph, self._potentials)
+
+    @cached_property
+    def _search(self) -> NoisySearch:
+        return NoisySearch(self, self._parents, {child: self._noisy[child] for child in self._chains})
+
+    def _draw(self, evidence: Evidence, n: int, seed: int) -> Sequence[np.ndarray]:
+        if evidence.likelihoods or (evidence.codes >= 0).any():
+            return super()._draw(evidence, n, seed)
+        return self._forward.draw(n, seed)
+
+    def _best_states(self, evidence: Evidence, k: int) -> list[tuple[float, np.ndarray]]:
+        return self._search.best(evidence, k) if self._chains else super()._best_states(evidence, k)
+
+    def _approximate_best(
+        self, evidence: Evidence, method: str, options: Mapping[str, Any]
+    ) -> tuple[float, np.ndarray, Diagnostics]:
+        if self._chains:
+            return self._search.approximate_best(evidence, method, options)
+        return super()._approximate_best(evidence, method, options)
+
+    def _completed(self, rows: Rows) -> Sequence[Any]:
+        return self._search.complete(rows) if self._chains else super()._completed(rows)
 
     def _log_normaliser(self) -> float:
         return 0.0

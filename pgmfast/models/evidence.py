@@ -10,7 +10,7 @@ import numpy as np
 from pgmfast.core.errors import DataError, ModelError, listing
 from pgmfast.core.labels import Label, Labels, States, is_blank
 from pgmfast.core.rows import BLANK
-from pgmfast.inference.factor_graph import Evidence
+from pgmfast.inference.factor_graph import Evidence, FactorGraph
 from pgmfast.models.cpt import distribution
 
 Given: TypeAlias = "Mapping[Any, Any] | None"
@@ -87,6 +87,13 @@ class EvidenceEncoder:
             elif not is_blank(label):
                 codes[position] = states.code(label, variable)
         return Evidence(codes, likelihoods)
+
+
+def resized(evidence: Evidence, graph: FactorGraph) -> Evidence:
+    """The same evidence for a graph that has other auxiliary variables."""
+    codes = Evidence.empty(graph).codes
+    codes[: len(evidence.codes)] = evidence.codes[: len(codes)]
+    return evidence._replace(codes=codes)
 
 
 _new_tuple = tuple.__new__  # skips the named tuple's constructor, which is written in Python

@@ -11,18 +11,22 @@ import numpy as np
 
 from pgmfast.core.display import View, joined
 from pgmfast.core.errors import ModelError
-from pgmfast.core.factor import Factor, positions, read_only
+from pgmfast.core.factor import Factor, positions
 from pgmfast.core.graph import separated
 from pgmfast.core.labels import Label, States, as_states, plain
+from pgmfast.core.random import RandomLike
 from pgmfast.inference.factor_graph import FactorGraph, Potentials
-from pgmfast.models.base import LabelledModel
+from pgmfast.models.batch import BatchCalls, summed_counts
+from pgmfast.models.evidence import Given
+from pgmfast.models.queries import Queries
 
 
-class MarkovNetwork(LabelledModel):
+class MarkovNetwork(Queries, BatchCalls):
     """A distribution proportional to a product of factors.
 
-    `states` declares variables that are in no factor, or the order of a variable's states. Factors are
-    matched by label, so they may list the same states in different orders.
+    `states` declares variables that are in no factor, or the order of a variable's states; if it names
+    every variable, it sets their order too. Factors are matched by label, so they may list the same states in
+    different orders.
 
     >>> network = MarkovNetwork([Factor({"a": [0, 1], "b": [0, 1]}, [[2, 1], [1, 2]])], states={"lone": [0, 1]})
     >>> network.variables
@@ -54,8 +58,17 @@ class MarkovNetwork(LabelledModel):
         network._given = None
         return network
 
+    @classmethod
+    def from_values(cls, states: Mapping[Any, States], graph: FactorGraph, values: np.ndarray) -> Self:
+        """As `from_tables`, for plain values, which `factors` then return to the bit."""
+        cells = np.array(values, dtype=np.float64)
+        with np.errstate(divide="ignore"):
+            network = cls.from_tables(states, graph, np.log(cells))
+        network._cells, network._make_factor = cells, Factor.over
+        return network
+
     def _hold(self, states: Mapping[Any, States], graph: FactorGraph, logs: np.ndarray) -> None:
-        self._logs = read_only(logs)
+        self._cells, self._make_factor = logs, Factor.over_logs
         self._adopt(states, graph, Potentials.from_logs(graph, logs))
 
     @property
@@ -95,11 +108,42 @@ class MarkovNetwork(LabelledModel):
         )
         return separated(len(self._variables), self._scopes, *groups)
 
+    def log_partition(
+        self, given: Given = None, *, method: str = "exact", rng: RandomLike = None, **options: Any
+    ) -> float:
+        """ln Z: the log of the factors' product, summed over the states that agree with the evidence.
+
+        For a model too wide for ``"exact"``, these return a float with `.diagnostics`:
+
+        - ``"bethe"``, from loopy propagation and with its options: exact on a tree
+        - ``"mean_field"``: a lower bound
+        - ``"ais"``, annealed importance sampling: ``n_samples=128`` runs of ``n_steps=1000``
+        - ``"importance"``: ``n_samples=100_000``
+        """
+        if method == "exact" and not options:
+            return (
+                self._log_z
+                if given is None
+                else self._engine.log_evidence(self._potentials, self._encode(given))
+            )
+        from pgmfast.inference import approximate
+
+        return approximate.log_partition(
+            self._graph, self._potentials, self._encode(given), method, rng, options
+        )
+
+    def expected_counts(self, data: Any, sample_weight: Any = None) -> list[np.ndarray]:
+        """For each factor in order, how often each of its cells is expected to hold over the rows."""
+        return self._graph.tables(
+            summed_counts(self._engine, self._potentials, self._states, data, sample_weight)[1]
+        )
+
     def to_networkx(self) -> Any:
-        """The graph as a ``networkx.Graph``."""
+        """The graph as a ``networkx.Graph``, with its ``factors`` and each node's ``states``."""
         import networkx
 
-        graph = networkx.empty_graph(list(self._variables))
+        graph = networkx.Graph(factors=self.factors)
+        graph.add_nodes_from((name, {"states": list(own)}) for name, own in self._states.items())
         graph.add_edges_from(self.edges)
         return graph
 
@@ -118,8 +162,8 @@ class MarkovNetwork(LabelledModel):
 
     @cached_property
     def _made_factors(self) -> tuple[Factor, ...]:
-        tables = zip(self._scopes, self._graph.tables(self._logs))
-        return tuple(Factor.over_logs(self._axes(scope), logs) for scope, logs in tables)
+        tables = zip(self._scopes, self._graph.tables(self._cells))
+        return tuple(self._make_factor(self._axes(scope), table.ravel()) for scope, table in tables)
 
     @cached_property
     def _log_z(self) -> float:
@@ -145,4 +189,5 @@ def _all_states(factors: Iterable[Factor], declared: Mapping[Any, Iterable[Label
             raise ModelError(f"a MarkovNetwork is built from a list of Factor, not {factor!r}")
         for name, own in factor.states.items():
             states.setdefault(name, own)
-    return states | {plain(name): as_states(labels, name) for name, labels in declared.items()}
+    listed = {plain(name): as_states(labels, name) for name, labels in declared.items()}
+    return listed if listed.keys() >= states.keys() else states | listed

@@ -75,10 +75,19 @@ class NoisyMax(Conditional):
         return prod(map(len, self.parent_states)) * len(self._states)
 
     @property
+    def rows(self) -> np.ndarray:
+        """All parameters in one array: the leak, and then each parent's effects."""
+        return read_only(np.vstack([self._leak, *self.effects.values()]))
+
+    @property
+    def active_rows(self) -> np.ndarray:
+        """The positions in `rows` of the leak and of the parent states that have an effect."""
+        return np.append(0, 1 + np.flatnonzero((self.rows[1:] != self._nothing).any(axis=1)))
+
+    @property
     def n_parameters(self) -> int:
         """The free numbers in the leak and in each parent state that has an effect."""
-        active = sum(int((rows[:, self._order[0]] < 1).sum()) for rows in self.effects.values())
-        return (active + 1) * (len(self._states) - 1)
+        return len(self.active_rows) * (len(self._states) - 1)
 
     @property
     def values(self) -> np.ndarray:
@@ -98,10 +107,18 @@ class NoisyMax(Conditional):
         is_highest = np.eye(len(self._states))[self._highest()]
         return (np.einsum("pe,bea->bpa", rows, is_highest) for rows in self.effects.values())
 
-    def pull_back(self, by_link_cell: np.ndarray) -> np.ndarray:
-        """A derivative in the cells of a link, as a derivative in the cells of that parent's effects."""
-        before = np.arange(len(self._states))[:, None]
-        return by_link_cell[before, :, self._highest()].sum(axis=0).T
+    def pull_back(self, by_chain_cell: Sequence[np.ndarray]) -> np.ndarray:
+        """A derivative in the cells of the leak and of each link, as a derivative in `rows`."""
+        leak, *links = by_chain_cell
+        before, after = np.arange(len(self._states))[:, None], self._highest()
+        return np.vstack([leak, *(link[before, :, after].sum(axis=0).T for link in links)])
+
+    def row_conditions(self) -> list[dict[Any, Any]]:
+        """For each of `rows`, the parent and state whose effect it is; empty for the leak."""
+        return [
+            {},
+            *({parent: label} for parent, own in zip(self._parents, self.parent_states) for label in own),
+        ]
 
     def _highest(self) -> np.ndarray:
         """The higher of each pair of states."""

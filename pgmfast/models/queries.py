@@ -1,0 +1,209 @@
+"""The questions that any labelled model answers about one piece of evidence."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from itertools import compress
+from numbers import Integral
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+
+from pgmfast.core.errors import DataError, ModelError
+from pgmfast.core.factor import Axes, Factor, positions
+from pgmfast.core.random import RandomLike
+from pgmfast.inference.factor_graph import Evidence
+from pgmfast.models.base import LabelledModel
+from pgmfast.models.evidence import Given
+from pgmfast.models.information import rank_observations
+from pgmfast.models.results import Explanation, Information, Marginals, Ranking
+
+if TYPE_CHECKING:
+    from pgmfast.inference.diagnostics import Diagnostics
+
+
+class Queries(LabelledModel):
+    """`given` maps variables to observed states or to a `Likelihood`; None and NaN observe nothing."""
+
+    def query(
+        self,
+        variables: Any,
+        given: Given = None,
+        *,
+        method: str = "exact",
+        rng: RandomLike = None,
+        **options: Any,
+    ) -> Factor:
+        """The joint posterior of one variable or a list of them, with the axes in the order asked.
+
+        `method`, `rng` and `options` are as for `marginals`.
+        """
+        try:
+            asked, axes = self._single_queries[variables]
+        except (KeyError, TypeError):
+            asked, axes = self._resolve_query(variables)
+        evidence = self._encode(given)
+        if method == "exact" and not options:
+            return Factor.over(axes, self._engine.joint(self._potentials, evidence, asked).ravel())
+        cells, report = _approximate().joint(
+            self._graph, self._potentials, evidence, asked, method, rng, options
+        )
+        return Factor.over(axes, cells.ravel(), report)
+
+    def marginals(
+        self, given: Given = None, *, method: str = "exact", rng: RandomLike = None, **options: Any
+    ) -> Marginals:
+        """The posterior of every variable that is not observed, as ``{name: Factor}``.
+
+        The approximate methods, for models too wide for ``"exact"``, and their `options` are
+
+        - ``"loopy"``, belief propagation: ``max_iter=1000, tol=1e-8, damping=0.3``
+        - ``"mean_field"``: ``max_iter=1000, tol=1e-8``
+        - ``"gibbs"``: ``n_samples=20_000`` over ``n_chains=8``, each after ``burn_in`` sweeps (half its draws)
+        - ``"importance"``: ``n_samples=100_000``
+
+        Their answers carry `.diagnostics`, and they warn when they cannot be trusted.
+        """
+        evidence = self._encode(given)
+        unobserved = compress(self._marginal_axes, (evidence.codes < 0).tolist())
+        answer = Marginals()
+        if method == "exact" and not options:
+            Factor.fill(answer, unobserved, self._engine.marginals(self._potentials, evidence)[1])
+            return answer
+        flat, report = _approximate().marginals(self._graph, self._potentials, evidence, method, rng, options)
+        errors = {}
+        for name, axes in unobserved:
+            own = report.of_cells(slice(axes.start, axes.start + len(axes.states[0])))
+            answer[name], errors[name] = Factor.over(axes, flat, own), own.standard_errors
+        answer.diagnostics = report.with_errors(errors)
+        return answer
+
+    def log_evidence(
+        self, given: Given = None, *, method: str = "exact", rng: RandomLike = None, **options: Any
+    ) -> float:
+        """ln P(evidence); -inf if it is impossible.
+
+        The approximate methods are those of `MarkovNetwork.log_partition`.
+        """
+        if method == "exact" and not options:
+            return self._engine.log_evidence(self._potentials, self._encode(given)) - self._log_normaliser()
+        return _approximate().log_evidence(
+            self._graph, self._potentials, self._encode(given), method, rng, options
+        )
+
+    @overload
+    def mpe(
+        self, given: Given = None, *, k: None = None, method: str = ..., **options: Any
+    ) -> Explanation: ...
+    @overload
+    def mpe(self, given: Given = None, *, k: int) -> list[Explanation]: ...
+    def mpe(
+        self, given: Given = None, *, k: int | None = None, method: str = "exact", **options: Any
+    ) -> Explanation | list[Explanation]:
+        """The most probable joint state of all unobserved variables; with `k`, a list of the k best.
+
+        The list is shorter if fewer states are possible. For models too wide for ``"exact"``, `method` is
+        ``"dual"`` (dual decomposition) or ``"loopy"`` (max-product); both take ``max_iter``, and bound the
+        best score in `.diagnostics`.
+        """
+        evidence, everything = self._encode(given), range(len(self._variables))
+        if method == "exact" and not options:
+            found = self._best_states(evidence, _count(k))
+            explanations = [self._explanation(evidence, everything, *best) for best in found]
+            return explanations[0] if k is None else explanations
+        if k is not None:
+            raise ModelError("the k best explanations need method='exact' and take no options")
+        return self._explanation(evidence, everything, *self._approximate_best(evidence, method, options))
+
+    @overload
+    def marginal_map(self, variables: Any, given: Given = None, *, k: None = None) -> Explanation: ...
+    @overload
+    def marginal_map(self, variables: Any, given: Given = None, *, k: int) -> list[Explanation]: ...
+    def marginal_map(
+        self, variables: Any, given: Given = None, *, k: int | None = None
+    ) -> Explanation | list[Explanation]:
+        """The most probable joint state of `variables`, the others being summed out; with `k`, the k best."""
+        asked, evidence = positions(self._variables, variables), self._encode(given)
+        if {*asked, *np.flatnonzero(evidence.codes >= 0).tolist()} == set(range(len(self._variables))):
+            found = self._best_states(evidence, _count(k))
+        else:
+            found = self._engine.best(self._potentials, evidence, asked, _count(k))
+        explanations = [self._explanation(evidence, asked, *best) for best in found]
+        return explanations[0] if k is None else explanations
+
+    def value_of_information(
+        self,
+        target: Any,
+        given: Given = None,
+        *,
+        candidates: Any = None,
+        costs: Mapping[Any, float] | None = None,
+    ) -> Ranking[Information]:
+        """What to observe next: variables ranked by what they would tell about `target`, per unit of cost.
+
+        The information is the expected fall in the entropy of `target` (one variable or several), in nats.
+        `candidates` are by default all other unobserved variables, and a cost not given is 1.
+        """
+        targets, evidence = positions(self._variables, target), self._encode(given)
+        if candidates is None:
+            unobserved = np.flatnonzero(evidence.codes[: len(self._variables)] < 0).tolist()
+            listed = [variable for variable in unobserved if variable not in targets]
+        else:
+            listed = positions(self._variables, candidates)
+        return rank_observations(self, evidence, targets, listed, {} if costs is None else costs)
+
+    @cached_property
+    def _single_queries(self) -> dict[Any, tuple[list[int], Axes]]:
+        """Queries that have been resolved before, by what the user wrote."""
+        return {}
+
+    def _resolve_query(self, variables: Any) -> tuple[list[int], Axes]:
+        asked = positions(self._variables, variables)
+        if not asked:
+            raise DataError("a query needs at least one variable")
+        if len(asked) > 1:
+            return asked, self._axes(asked)
+        name = self._variables[asked[0]]
+        if name not in self._single_queries:
+            self._single_queries[name] = asked, self._axes(asked)
+        return self._single_queries[name]
+
+    def _best_states(self, evidence: Evidence, k: int) -> list[tuple[float, np.ndarray]]:
+        return self._engine.best(self._potentials, evidence, None, k)
+
+    def _approximate_best(
+        self, evidence: Evidence, method: str, options: Mapping[str, Any]
+    ) -> tuple[float, np.ndarray, Diagnostics]:
+        return _approximate().mpe(self._graph, self._potentials, evidence, method, options)
+
+    def _explanation(
+        self,
+        evidence: Evidence,
+        asked: Any,
+        score: float,
+        codes: np.ndarray,
+        report: Diagnostics | None = None,
+    ) -> Explanation:
+        names, states, observed, best = (
+            self._variables,
+            self._state_list,
+            evidence.codes.tolist(),
+            codes.tolist(),
+        )
+        assignment = {names[i]: states[i][best[i]] for i in asked if observed[i] < 0}
+        return Explanation(assignment, score, self._log_normaliser, report)
+
+
+def _approximate() -> ModuleType:
+    """The approximate engines, which load on first use."""
+    from pgmfast.inference import approximate
+
+    return approximate
+
+
+def _count(k: int | None) -> int:
+    if k is not None and (not isinstance(k, Integral) or k < 1):
+        raise ModelError(f"k must be a whole number of at least 1, not {k!r}")
+    return 1 if k is None else int(k)
