@@ -15,6 +15,7 @@ import numpy as np
 
 cdef extern from "match.h" nogil:
     uint64_t pf_match_bytes(const int8_t* bytes, int8_t value)
+    void __builtin_prefetch(const void* address, int write, int locality)
 
 cdef enum:
     BLOCK = 4096  # rows
@@ -79,6 +80,8 @@ def add_counts(graph, Columns columns, const double[::1] weights, Py_ssize_t sta
                     fill_planes(&block, v)
             for t in range(n_tables):
                 table = table_at(t, variables, scope_starts, table_starts, counts)
+                if table.n_axes and block.start + 2 * BLOCK <= stop:
+                    fetch_next_block(&block, table.variables[table.n_axes - 1])
                 if methods[t] == PLANES:
                     count_planes(&block, &table, 0, NULL, table.counts, table.n_cells)
                 elif methods[t] == HISTOGRAM:
@@ -104,6 +107,14 @@ cdef Method choose_method(const Table* table, const Column* columns, bint allow_
     if allow_planes and 0 < table.n_axes <= MOST_PLANE_AXES and table.n_cells <= MOST_PLANE_CELLS:
         return PLANES
     return HISTOGRAM
+
+
+cdef inline void fetch_next_block(const Block* block, Py_ssize_t variable) noexcept nogil:
+    """Counting waits on memory, so load a column while this block's tables are counted."""
+    cdef const Column* column = block.columns + variable
+    cdef Py_ssize_t line
+    for line in range(column.width * BLOCK // 64):
+        __builtin_prefetch(<char*> column.codes + column.width * (block.start + BLOCK) + 64 * line, 0, 2)
 
 
 cdef void fill_planes(const Block* block, Py_ssize_t variable) noexcept nogil:

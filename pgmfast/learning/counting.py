@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,12 +11,12 @@ from pgmfast._kernels.counting import add_counts
 from pgmfast._kernels.distinct import RowSet
 from pgmfast.core.config import check_memory
 from pgmfast.core.errors import TooLargeError
-from pgmfast.core.parallel import parallel_sum, split
+from pgmfast.core.parallel import parallel_map, parallel_sum, split
 from pgmfast.core.rows import Rows
 from pgmfast.inference.factor_graph import FactorGraph
 
 _MOST_CELLS = 2**32 - 1  # the kernels index a table, and a set of rows, in 32 bits
-_ROWS_PER_CALL = 2**20  # keeps Ctrl-C prompt
+_SLAB_ROWS = 2**17
 _PROBE_ROWS = 4096
 
 
@@ -40,19 +41,30 @@ def count(graph: FactorGraph, rows: Rows) -> np.ndarray:
 
 def distinct_rows(rows: Rows) -> Rows:
     """Each different row once, in order of appearance, weighted by its copies. Rows of weight 0 go."""
-    seen = RowSet(rows.view, rows.cards)
-    for start in range(0, rows.n_rows, _ROWS_PER_CALL):
-        check_memory(seen.size * (64 + len(rows.cards)), "Merging repeated rows")
-        if seen.size > _MOST_CELLS // 4:
-            raise TooLargeError(f"merging is limited to {_MOST_CELLS // 4:,} distinct rows")
-        seen.add(rows.weights, start, min(start + _ROWS_PER_CALL, rows.n_rows))
-    positions, weights = seen.result()
+    positions, weights = _first_copies(rows, (0, rows.n_rows))
     return replace(rows.take(positions), weights=weights)
 
 
 def merge_repeats(rows: Rows) -> Rows:
-    """`distinct_rows` if a look at the first rows shows many repeats; otherwise the rows themselves."""
-    n_probed = min(rows.n_rows, max(_PROBE_ROWS, rows.n_rows // 32), _ROWS_PER_CALL)
-    probe = RowSet(rows.view, rows.cards)
-    probe.add(rows.weights, 0, n_probed)
-    return distinct_rows(rows) if probe.size < 0.8 * n_probed else rows
+    """The rows with most repeats as weights, if the first rows show many; otherwise the rows themselves.
+
+    Slabs are merged on their own, which keeps the hash tables small and uses every thread.
+    """
+    n_probed = min(rows.n_rows, max(_PROBE_ROWS, rows.n_rows // 32), _SLAB_ROWS)
+    if len(_first_copies(rows, (0, n_probed))[0]) >= 0.8 * n_probed:
+        return rows
+    slabs = [(start, min(start + _SLAB_ROWS, rows.n_rows)) for start in range(0, rows.n_rows, _SLAB_ROWS)]
+    positions, weights = map(np.concatenate, zip(*parallel_map(partial(_first_copies, rows), slabs)))
+    merged = replace(rows.take(positions), weights=weights)
+    return distinct_rows(merged) if len(slabs) > 1 and merged.n_rows <= 2 * _SLAB_ROWS else merged
+
+
+def _first_copies(rows: Rows, span: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    """Where each distinct row of a span first occurs, and the weight of its copies there."""
+    seen = RowSet(rows.view, rows.cards)
+    for start in range(*span, _SLAB_ROWS):  # in steps, to keep Ctrl-C prompt
+        check_memory(seen.size * (64 + len(rows.cards)), "Merging repeated rows")
+        if seen.size > _MOST_CELLS // 4:
+            raise TooLargeError(f"merging is limited to {_MOST_CELLS // 4:,} distinct rows")
+        seen.add(rows.weights, start, min(start + _SLAB_ROWS, span[1]))
+    return seen.result()

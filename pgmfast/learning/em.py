@@ -47,7 +47,7 @@ class EMProblem(ABC):
         return None
 
     def units(self, parameters: np.ndarray) -> np.ndarray | float:
-        """Each parameter's natural scale, for acceleration: see `probability_units`; for a mean, the spread."""
+        """Each parameter's natural scale, for acceleration: `probability_units`, or a mean's spread."""
         return 1.0
 
     def log_prior(self, parameters: np.ndarray) -> float:
@@ -192,11 +192,16 @@ def run_em(
 
 
 def check_iteration_options(n_init: object, max_iter: object, tol: object) -> None:
-    for name, value in (("n_init", n_init), ("max_iter", max_iter)):
-        if not isinstance(value, Integral) or value < 1:
-            raise ModelError(f"{name} must be a whole number of at least 1, not {value!r}")
+    check_count("n_init", n_init)
+    check_count("max_iter", max_iter)
     if not isinstance(tol, Real) or not float(tol) >= 0:
         raise ModelError(f"tol must be a number of at least 0, not {tol!r}")
+
+
+def check_count(option: str, value: object) -> int:
+    if not isinstance(value, Integral) or value < 1:
+        raise ModelError(f"{option} must be a whole number of at least 1, not {value!r}")
+    return int(value)
 
 
 def keep_positive(proposal: np.ndarray, anchor: np.ndarray) -> np.ndarray:

@@ -68,4 +68,5 @@ def test_rows_are_merged_only_when_they_repeat():
     rng = np.random.default_rng(2)
     varied = random_rows(rng, [4] * 20, 6000, weighted=False)
     assert merge_repeats(varied) is varied
-    assert merge_repeats(random_rows(rng, [2, 2], 6000, weighted=False)).n_rows == 9
+    merged = merge_repeats(random_rows(rng, [2, 2], 300_000, weighted=False))
+    assert (merged.n_rows, merged.total_weight) == (9, 300_000)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from itertools import islice
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -22,14 +22,15 @@ from pgmfast.data.encoding import encode_for
 from pgmfast.data.results import filled
 from pgmfast.inference.exact import ExactEngine
 from pgmfast.inference.factor_graph import Potentials
-from pgmfast.learning.em import check_iteration_options
+from pgmfast.learning.em import check_count, check_iteration_options
 from pgmfast.learning.network.fitting import Fit, Options, add_batch, fit_tables, network_of
-from pgmfast.learning.network.missingness import tilted_chances, with_indicators
+from pgmfast.learning.network.missingness import with_indicators
 from pgmfast.learning.network.optimizers import OPTIMIZERS
 from pgmfast.learning.network.posterior import posterior_sample
 from pgmfast.learning.network.reading import read_batch
-from pgmfast.learning.network.skeleton import Skeleton, find_skeleton
-from pgmfast.learning.network.statistics import NetworkStatistics, total_log_likelihood
+from pgmfast.learning.network.skeleton import find_skeleton
+from pgmfast.learning.network.statistics import total_log_likelihood
+from pgmfast.learning.network.sweep import refits
 from pgmfast.models.bayesian_network import BayesianNetwork
 from pgmfast.models.evidence import EvidenceEncoder, Given
 
@@ -81,7 +82,7 @@ class BayesianNetworkEstimator(BaseEstimator):
 
     Examples
     --------
-    >>> rows = {"rain": ["no", "no", "yes", "yes", "yes", "yes"], "wet": ["no", "yes", "yes", "yes", None, None]}
+    >>> rows = {"rain": ["no"] * 2 + ["yes"] * 4, "wet": ["no", "yes", "yes", "yes", None, None]}
     >>> fit = BayesianNetworkEstimator([("rain", "wet")], estimate="ml").fit(rows)
     >>> round(fit.model_.query("rain")["yes"], 4), round(fit.log_likelihood_, 4)
     (0.6667, -5.2054)
@@ -116,10 +117,10 @@ class BayesianNetworkEstimator(BaseEstimator):
         self.callback = callback
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from a table. `y` is ignored, as by any density estimator: a class is one more column of `X`."""
+        """Learn from a table. `y` is ignored, as by any density estimator: make a class a column of `X`."""
         options = self._options()
         skeleton = find_skeleton(X, sample_weight, self.structure, self.latent, self.init, self.random_state)
-        return self._adopt(fit_tables(skeleton, options, has_init=skeleton.initial is not None))
+        return self._adopt(fit_tables(skeleton, options))
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from one more batch: exactly while all rows are complete, and by stepwise EM with blanks.
@@ -135,7 +136,7 @@ class BayesianNetworkEstimator(BaseEstimator):
 
     @property
     def posterior_(self) -> dict[Any, np.ndarray]:
-        """Each table's Dirichlet parameters, when the data are complete. ``"ml"`` uses the default prior here."""
+        """Each table's Dirichlet parameters, for complete data. ``"ml"`` uses the default prior here."""
         check_is_fitted(self)
         fit = self._fit
         if not fit.counts.complete:
@@ -182,8 +183,9 @@ class BayesianNetworkEstimator(BaseEstimator):
         model, chained = self.model_, not self._fit.counts.complete
         if not isinstance(confidence, Real) or not 0 < float(confidence) < 1:
             raise ModelError(f"confidence must lie between 0 and 1, not {confidence!r}")
-        n_draws = _whole("n_draws", (2000 if chained else 4000) if n_draws is None else n_draws)
-        asked, states = positions(model.variables, variables), list(model.states.values())
+        n_draws = check_count("n_draws", (2000 if chained else 4000) if n_draws is None else n_draws)
+        asked = positions(model.variables, model.query(variables, given).variables)  # which checks the query
+        states = list(model.states.values())
         evidence = EvidenceEncoder(model.variables, states, len(states))(given)
 
         def answer(values: np.ndarray) -> np.ndarray:
@@ -211,9 +213,9 @@ class BayesianNetworkEstimator(BaseEstimator):
         """
         check_is_fitted(self)
         fit, generator = self._fit, as_generator(rng)
-        # Data augmentation forgets its state at the rate of plain EM, which is slower than the accelerated fit.
+        # Data augmentation forgets its state at the rate of plain EM, which needs more passes than the fit.
         gap = 1 if fit.counts.complete else int(np.clip(3 * self.n_iter_, 20, 300))
-        draws = islice(fit.draws(generator, training_data, sample_weight), 0, gap * _whole("n", n), gap)
+        draws = islice(fit.draws(generator, training_data, sample_weight), 0, gap * check_count("n", n), gap)
         engine, tables = ExactEngine(fit.mechanism.graph), []
         with Progress("Imputations", n, unit="table") as progress:
             for values in draws:
@@ -238,34 +240,15 @@ class BayesianNetworkEstimator(BaseEstimator):
         """How an answer moves with an assumption about blanks that the data cannot check.
 
         For each ratio, the tables are fitted to `data` again, assuming that the odds of `column` being blank
-        are that many times higher in `state` than in its other states; 1 is missing at random. The result maps
-        each ratio to ``query(variables, given)``, where `variables` is `column` by default.
+        are that many times higher in `state` than in its other states; 1 is missing at random. The result
+        maps each ratio to ``query(variables, given)``, where `variables` is `column` by default.
         """
         check_is_fitted(self)
-        model = self.model_
-        position = model.variables.position(column)
-        column = model.variables[position]
-        states, table = model.states[column], encode_for(data, model.states, sample_weight=sample_weight)
-        code, statistics = states.code(state, column), NetworkStatistics(model.graph, table.blocks)
-        if not 0 < statistics.blanks[position] < statistics.total_weight:
-            raise DataError(f"a sweep needs both blanks and values in {column!r}")
-        others = {
-            k: v for k, v in (self.missingness or {}).items() if model.variables.position(k) != position
+        table = encode_for(data, self.model_.states, sample_weight=sample_weight)
+        models = refits(self.model_, table, self._options(), column, state, odds_ratios)
+        return {
+            ratio: model.query([column] if variables is None else variables, given) for ratio, model in models
         }
-        # A hidden variable keeps its meaning only if each refit starts from this fit.
-        start = model.potentials.values * (1 - 1e-6) + 1e-6 / np.repeat(
-            model.graph.cards, np.diff(model.graph.table_starts)
-        )
-        answers = {}
-        for ratio in odds_ratios:
-            chances = tilted_chances(statistics.seen[position], statistics.blanks[position], code, ratio)
-            options = self._options()._replace(
-                missingness=others | {column: dict(zip(states, chances))}, callback=None
-            )
-            fit = fit_tables(Skeleton(table, model.graph, start), options, has_init=True)
-            refitted = network_of(fit.mechanism, fit.run.parameters)
-            answers[ratio] = refitted.query([column] if variables is None else variables, given)
-        return answers
 
     def _options(self) -> Options:
         check_choice("estimate", self.estimate, ["ml", "map", "bayes"])
@@ -297,9 +280,3 @@ def _draw_blanks(
     engine: ExactEngine, potentials: Potentials, watched: list[int], seed: int, rows: Rows
 ) -> Any:
     return engine.draw(potentials, with_indicators(watched, rows), seed ^ rows.first_row)[: len(rows.columns)]
-
-
-def _whole(name: str, value: Any) -> int:
-    if not isinstance(value, Integral) or value < 1:
-        raise ModelError(f"{name} must be a whole number of at least 1, not {value!r}")
-    return int(value)

@@ -22,7 +22,7 @@ from pgmfast.learning.network.posterior import augmented_draws, direct_draws
 from pgmfast.learning.network.problem import NetworkProblem, directed_graph, overlay, parents_in, table_rows
 from pgmfast.learning.network.running import RunningCounts
 from pgmfast.learning.network.skeleton import Skeleton
-from pgmfast.learning.network.statistics import NetworkStatistics, weighted_log_sum
+from pgmfast.learning.network.statistics import NetworkStatistics, families_touching, weighted_log_sum
 from pgmfast.learning.priors import prior_counts, pseudo_counts
 from pgmfast.models.bayesian_network import BayesianNetwork
 
@@ -67,8 +67,8 @@ class Fit:
             statistics = NetworkStatistics(mechanism.graph, mechanism.extend(table.blocks))
         if statistics is None or statistics.complete:
             raise DataError(
-                "drawing from the posterior needs the training rows with their blanks, which partial_fit and a "
-                "large streamed fit do not keep; pass them all as training_data="
+                "drawing from the posterior needs the training rows with their blanks, which partial_fit and "
+                "a large streamed fit do not keep; pass them all as training_data="
             )
         return augmented_draws(rows, self.prior, mechanism.fixed, statistics, self.run.parameters, generator)
 
@@ -80,7 +80,7 @@ def network_of(mechanism: Mechanism, values: np.ndarray) -> BayesianNetwork:
     )
 
 
-def fit_tables(skeleton: Skeleton, options: Options, *, has_init: bool) -> Fit:
+def fit_tables(skeleton: Skeleton, options: Options) -> Fit:
     mechanism = Mechanism(options.missingness, skeleton.table.states, skeleton.graph)
     prior = prior_counts(options.prior, options.estimate, mechanism.graph, mechanism.states)
     problem = _problem(mechanism, skeleton.table, pseudo_counts(prior, options.estimate))
@@ -90,10 +90,11 @@ def fit_tables(skeleton: Skeleton, options: Options, *, has_init: bool) -> Fit:
         run = _closed_form(problem, statistics.observed)
     else:
         problem.initial = mechanism.start(skeleton.initial, statistics)
-        run = _climb(problem, mechanism, options, has_init)
+        run = _climb(problem, mechanism, options, has_init=skeleton.initial is not None)
         mechanism.warn_if_unidentified(run.parameters, statistics)
-    _warn_if_unsupported(mechanism, run.statistics + problem.pseudo_counts)
-    return Fit(mechanism, prior, run, _counts_of(statistics, run), statistics.detached())
+    counts = _counts_of(statistics, run)
+    _warn_if_unsupported(mechanism, problem, counts, run.parameters)
+    return Fit(mechanism, prior, run, counts, statistics.detached())
 
 
 def add_batch(fit: Fit, table: EncodedTable, options: Options) -> Fit:
@@ -107,7 +108,7 @@ def add_batch(fit: Fit, table: EncodedTable, options: Options) -> Fit:
     if statistics.complete:
         run = _closed_form(problem, statistics.observed)
     else:
-        # Earlier rows act as a prior. A batch that outweighs them moves the tables far, so it gets more passes.
+        # Earlier rows act as a prior. A batch that outweighs them moves the tables far: more passes.
         share = table.total_weight / (table.total_weight + past.total_weight)
         n_passes = min(options.max_iter, ceil(_PASSES_FOR_A_DOMINANT_BATCH * share))
         problem.initial = problem.smoothed(np.maximum(problem.pseudo_counts, 0))
@@ -121,7 +122,7 @@ def add_batch(fit: Fit, table: EncodedTable, options: Options) -> Fit:
         else statistics.log_likelihood(run.parameters)
     )
     run.history = [run.log_likelihood + problem.log_prior(run.parameters)]
-    _warn_if_unsupported(mechanism, counts.total + problem.pseudo_counts)
+    _warn_if_unsupported(mechanism, problem, counts, run.parameters)
     return Fit(mechanism, prior, run, counts, None)
 
 
@@ -137,7 +138,7 @@ def _closed_form(problem: NetworkProblem, counts: np.ndarray) -> EMRun:
     return EMRun(values, log_likelihood, 1, True, [log_likelihood + problem.log_prior(values)], counts)
 
 
-def _climb(problem: NetworkProblem, mechanism: Mechanism, options: Options, has_init: bool) -> EMRun:
+def _climb(problem: NetworkProblem, mechanism: Mechanism, options: Options, *, has_init: bool) -> EMRun:
     check_memory(_EM_BYTES_PER_CELL * problem.graph.n_cells, "EM on these tables")
     n_init, callback = options.n_init, options.callback
     if isinstance(n_init, str):
@@ -173,18 +174,26 @@ def _check_mode(mechanism: Mechanism, exponents: np.ndarray) -> None:
     """The posterior density is unbounded where a probability has a negative exponent."""
     if names := _variables_with(mechanism, exponents < -1e-12):
         raise ModelError(
-            f"the posterior of {listing(names)} has no mode: a cell's prior and observed counts add up to less "
-            "than 1. Use prior counts of at least 1, or estimate='bayes'"
+            f"the posterior of {listing(names)} has no mode: a cell's prior and observed counts add up to "
+            "less than 1. Use prior counts of at least 1, or estimate='bayes'"
         )
 
 
-def _warn_if_unsupported(mechanism: Mechanism, counts: np.ndarray) -> None:
-    rows = table_rows(mechanism.graph)
-    empty = (rows.sums(counts) <= 0) & (rows.lengths > 1)
-    if names := _variables_with(mechanism, rows.spread(empty)):
+def _warn_if_unsupported(
+    mechanism: Mechanism, problem: NetworkProblem, counts: RunningCounts, values: np.ndarray
+) -> None:
+    """Name the tables with a row that is uniform for want of both data and a prior."""
+    if problem.pseudo_counts.all():
+        return
+    graph, rows = problem.graph, problem.rows
+    # Expected counts support a row only if they moved it, or if it has a hidden variable and so no others.
+    moved = np.abs(values - rows.spread(1 / rows.lengths)) > 1e-9
+    hidden = np.repeat(families_touching(graph, problem.hidden), np.diff(graph.table_starts))
+    support = counts.observed + problem.pseudo_counts + counts.inferred * (moved | hidden)
+    if names := _variables_with(mechanism, rows.spread((rows.sums(support) <= 0) & (rows.lengths > 1))):
         warn(
-            f"some combinations of the parents of {listing(names)} never occur, so those rows of the tables are "
-            "uniform; estimate='bayes' takes them from a prior"
+            f"no row shows {listing(names)} under some combinations of parents, so those rows of the tables "
+            "are uniform; estimate='bayes' takes them from a prior"
         )
 
 

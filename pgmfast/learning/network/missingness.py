@@ -84,7 +84,7 @@ class Mechanism:
                 raise DataError(f"{name!r} shows a state that missingness says is always blank")
 
     def warn_if_unidentified(self, values: np.ndarray, statistics: NetworkStatistics) -> None:
-        """Warn about each learned indicator that depends on its own column, unless others reveal that column."""
+        """Warn about each learned indicator that depends on its own column, unless others reveal it."""
         for indicator, (column, table) in enumerate(
             zip(self.columns, self._tables(self.fixed)), self.network.n_variables
         ):
@@ -95,9 +95,9 @@ class Mechanism:
                 and not self._is_revealed(indicator, column, values, statistics)
             ):
                 warn(
-                    f"the data cannot identify how the blanks of {list(self.states)[column]!r} depend on its own "
-                    "value: no other columns tell its states apart, so other mechanisms fit as well and give other "
-                    "answers. Hold the mechanism fixed, and vary it with sweep_missingness"
+                    f"the data cannot identify how the blanks of {list(self.states)[column]!r} depend on its "
+                    "own value: no other columns tell its states apart, so other mechanisms fit as well and "
+                    "give other answers. Hold the mechanism fixed, and vary it with sweep_missingness"
                 )
 
     def _is_revealed(
@@ -136,13 +136,6 @@ def with_indicators(columns: Sequence[int], rows: Rows) -> Rows:
     return replace(rows, columns=[*rows.columns, *flags], cards=[*rows.cards, *[2] * len(flags)])
 
 
-def tilted_chances(seen: np.ndarray, n_blanks: float, state: int, odds_ratio: float) -> np.ndarray:
-    """Chances of being blank whose odds are `odds_ratio` times higher in `state`, and that explain `n_blanks`."""
-    odds = np.where(np.arange(len(seen)) == state, odds_ratio, 1.0)
-    odds *= n_blanks / (seen @ odds)  # each seen cell stands for `odds` blank ones
-    return odds / (1 + odds)
-
-
 def _fixed_chances(rule: Any, name: Label, states: States) -> np.ndarray:
     chances = distribution(rule, states, name)
     named = {states.code(label, name) for label, _ in rule.items()}
@@ -160,7 +153,7 @@ def _set_chances(table: np.ndarray, chances: np.ndarray | float) -> None:
 
 
 def _witnesses(network: FactorGraph, column: int, barred: Sequence[int], unobserved: np.ndarray) -> list[int]:
-    """The nearest observed variables, looking through latent ones, for as long as their joint table is small."""
+    """The nearest observed variables, looking through latent ones, while their joint table is small."""
     families = [network.scope(v).tolist() for v in range(network.n_variables)]
     reached, frontier, witnesses, n_cells = {column, *barred}, [column], [], 1
     for variable in frontier:

@@ -17,11 +17,11 @@ import numpy as np
 from pgmfast.learning.em import CYCLE, Climb, accelerated_em
 from pgmfast.learning.network.problem import NetworkProblem, overlay
 
-_LARGEST_SHIFT = 30.0  # of a log-probability in one round, so that none underflows to zero
+_LARGEST_SHIFT = 4.0  # of a log-probability in one round: one thrown far towards zero loses its gradient
 
 
-class _OutOfPasses(Exception):
-    """Leaves SciPy's loop, which has no limit on evaluations of its own."""
+class _RoundOver(Exception):
+    """Leaves SciPy's loop when the passes are used up or the gains have dwindled."""
 
 
 class _Chart:
@@ -44,11 +44,12 @@ class _Chart:
         if not position.any():
             return 0.0, self.first_gradient
         if not self.climb.active:
-            raise _OutOfPasses
-        shifts = np.clip(self.steepness * self.scales * position, -_LARGEST_SHIFT, _LARGEST_SHIFT)
-        point = overlay(self.problem.rows.mean(self.centre * np.exp(shifts)), self.problem.fixed)
+            raise _RoundOver
+        shifts = np.tanh(self.steepness * self.scales * position / _LARGEST_SHIFT)
+        shifted = self.centre * np.exp(_LARGEST_SHIFT * shifts)
+        point = overlay(self.problem.rows.mean(shifted), self.problem.fixed)
         objective, counts = self.climb.visit(point)
-        gradient = self._gradient(point, counts) * self.scales
+        gradient = self._gradient(point, counts) * self.scales * (1 - shifts**2)
         return (self.height - objective) / self.steepness**2, -gradient / self.steepness
 
     def _gradient(self, point: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -62,22 +63,26 @@ def _gradient_method(method: str, options: dict[str, Any], climb: Climb) -> None
 
     problem, run = climb.problem, climb.run
     assert isinstance(problem, NetworkProblem)
-    heights = [climb.visit(run.parameters)[0]]
+    if climb.visit(run.parameters)[0] == -np.inf and climb.active:  # no softmax leaves a zero, but EM does
+        climb.visit(problem.maximize(run.statistics))
+    heights = run.history[-1:]
 
     def after_iteration(_: object = None) -> None:
         heights.append(run.history[-1])
-        if len(heights) > CYCLE:
-            climb.check_gain(heights[-1] - heights[-1 - CYCLE])
+        if len(heights) > CYCLE and heights[-1] - heights[-1 - CYCLE] < climb.least_gain:
+            raise _RoundOver
 
     while climb.active:
         chart = _Chart(climb, problem)
-        with suppress(_OutOfPasses), warnings.catch_warnings():
+        with suppress(_RoundOver), warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="scipy")  # a failed line search only ends the round
             origin = np.zeros_like(chart.centre)
             minimize(chart.loss, origin, jac=True, method=method, callback=after_iteration, options=options)
         if climb.active and run.history[-1] == chart.height:  # stuck, so let EM's step decide
             climb.visit(problem.maximize(run.statistics))
             climb.check_gain(run.history[-1] - chart.height)
+        elif climb.active and len(heights) > CYCLE:
+            climb.check_gain(run.history[-1] - min(chart.height, heights[-1 - CYCLE]))
     climb.finish(problem.maximize(run.statistics))
 
 

@@ -79,8 +79,8 @@ def posterior_sample(
             if not chained or (worth := _effective_size(sample)) >= n_draws / 10:
                 return sample
     warn(
-        f"{len(sample)} posterior draws are worth only about {worth:.0f} independent ones, because the blanks hide "
-        "most of the information; the interval may be too narrow. Raise n_draws",
+        f"{len(sample)} posterior draws are worth only about {worth:.0f} independent ones, because the "
+        "blanks hide most of the information; the interval may be too narrow. Raise n_draws",
         ConvergenceWarning,
     )
     return sample

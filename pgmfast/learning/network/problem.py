@@ -15,9 +15,10 @@ from pgmfast.data.blocks import Blocks
 from pgmfast.density.dirichlet import DirichletRows
 from pgmfast.inference.factor_graph import FactorGraph
 from pgmfast.learning.em import EMProblem, keep_positive, probability_units
-from pgmfast.learning.network.statistics import NetworkStatistics, weighted_log_sum
+from pgmfast.learning.network.statistics import NetworkStatistics, families_touching, weighted_log_sum
 
 _BYTES_PER_CELL = 8 * 10  # counts, prior, estimate and their temporaries
+_ROOT_CONCENTRATION, _CHILD_CONCENTRATION = 20, 2  # of random starts: classes of like size, but unlike looks
 
 
 def directed_graph(
@@ -65,7 +66,7 @@ class NetworkProblem(EMProblem):
 
     @cached_property
     def hidden(self) -> np.ndarray:
-        """The parents with blanks and two or more states that are never seen, which only chance tells apart."""
+        """The parents with blanks and two or more unseen states, which only a random start tells apart."""
         graph, statistics = self.graph, self.statistics
         if statistics.complete:
             return np.zeros(graph.n_variables, dtype=bool)
@@ -75,22 +76,24 @@ class NetworkProblem(EMProblem):
 
     def start(self, rng: np.random.Generator, restart: int) -> np.ndarray:
         """What the observed cells say, plus one imagined row; random where the data leave a symmetry."""
-        graph, statistics = self.graph, self.statistics
-        counts = np.maximum(statistics.observed + np.minimum(self.pseudo_counts, 0), 0)
-        imagined = np.ones(graph.n_cells)
-        if not statistics.complete and (restart or self.hidden.any()):
-            for variable, table in enumerate(graph.tables(imagined)):
-                if self.hidden[graph.scope(variable)].any() or (restart and not self.hidden.any()):
-                    seen = statistics.seen[variable]
-                    typical = seen + (seen.mean() / 10 or 1)
-                    table[...] = typical * rng.standard_gamma(2 if table.ndim > 1 else 20, table.shape)
-                    if restart and not self.hidden.any():
-                        graph.table(counts, variable)[...] = 0
+        counts = np.maximum(self.statistics.observed + np.minimum(self.pseudo_counts, 0), 0)
+        imagined = np.ones(self.graph.n_cells)
+        for variable in self._random_tables(restart):
+            seen, table = self.statistics.seen[variable], self.graph.table(imagined, variable)
+            spread = _ROOT_CONCENTRATION if table.ndim == 1 else _CHILD_CONCENTRATION
+            table[...] = (seen + (seen.mean() / 10 or 1)) * rng.standard_gamma(spread, table.shape)
+        if restart and not self.hidden.any():
+            counts[:] = 0  # or every restart would begin at the same point
         values = self.smoothed(counts, imagined)
         return overlay(overlay(values, None if restart else self.initial), self.fixed)
 
+    def _random_tables(self, restart: int) -> list[int]:
+        if self.hidden.any():
+            return np.flatnonzero(families_touching(self.graph, self.hidden)).tolist()
+        return list(range(self.graph.n_variables)) if restart and not self.statistics.complete else []
+
     def smoothed(self, counts: np.ndarray, imagined: np.ndarray | None = None) -> np.ndarray:
-        """Tables without zeros: each row of `counts` gains one observation, spread like `imagined` or evenly."""
+        """Tables without zeros: each row of `counts` gains one case, spread like `imagined` or evenly."""
         one_row = min(1.0, self.total_weight / 100)  # weights may be shares rather than frequencies
         return self.rows.mean(counts + one_row * self.rows.mean(0 * counts if imagined is None else imagined))
 

@@ -14,7 +14,7 @@ _STEP_EXPONENT = 0.7  # in (1/2, 1], as stochastic approximation requires; 1 wou
 
 
 class RunningCounts(NamedTuple):
-    """Counts of families that were `observed` whole, and the expected counts that were `inferred` for the rest."""
+    """The counts of families that were `observed` whole, and the expected ones `inferred` for the rest."""
 
     observed: np.ndarray
     inferred: np.ndarray
@@ -26,9 +26,9 @@ class RunningCounts(NamedTuple):
         return self.observed + self.inferred
 
     def plus(self, batch: RunningCounts, graph: FactorGraph) -> RunningCounts:
-        """Stepwise EM. Observed counts simply add; inferred ones fade, since older ones came from worse tables.
+        """Stepwise EM. Observed counts add; inferred ones fade, since older ones came from worse tables.
 
-        In each table the batch's inferred counts get the share ``(their weight / all inferred weight) ** 0.7``,
+        In each table the batch's inferred counts get the share ``(their weight / all such weight) ** 0.7``,
         which is ``t ** -0.7`` for the t-th of equal batches. The total weight stays that of all rows.
         """
         tables = DirichletRows(np.diff(graph.table_starts))

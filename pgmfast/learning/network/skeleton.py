@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,13 +10,14 @@ import numpy as np
 from pgmfast.core.errors import DataError, ModelError, listing
 from pgmfast.core.factor import matching_order
 from pgmfast.core.graph import topological_order
-from pgmfast.core.labels import Label, Labels, States
+from pgmfast.core.labels import Label, States
 from pgmfast.core.random import RandomLike
 from pgmfast.core.rows import Rows
 from pgmfast.data.table import EncodedTable
 from pgmfast.inference.factor_graph import FactorGraph
 from pgmfast.learning.network.problem import directed_graph
 from pgmfast.learning.network.reading import read_first
+from pgmfast.learning.structure.edges import numbered
 from pgmfast.learning.structure.search import Search, learn_structure
 from pgmfast.models.bayesian_network import BayesianNetwork
 
@@ -49,7 +50,9 @@ def find_skeleton(
     if structure is None or isinstance(structure, Search):
         found = learn_structure(structure, table, rng=rng)
         return Skeleton(table, directed_graph(table.cards, found.parents, table.variables), found.values)
-    parents = _parents(getattr(structure, "edges", structure), table.variables)
+    hint = ". A variable that is never observed belongs in latent="
+    parents = numbered(structure, table.variables, "structure", hint)
+    topological_order(parents, table.variables)
     unobserved = {*absent, *map(table.variables.position, latent or ())}
     with_children = {parent for own in parents for parent in own}
     if childless := [table.variables[v] for v in sorted(unobserved - with_children)]:
@@ -62,27 +65,6 @@ def find_skeleton(
 
 def _absent_columns(rows: Rows) -> list[int]:
     return [variable for variable, column in enumerate(rows.columns) if column is None]
-
-
-def _parents(edges: Any, variables: Labels) -> list[list[int]]:
-    """Each variable's parents, in the order of the edges."""
-    if isinstance(edges, str | Mapping) or not isinstance(edges, Iterable):
-        raise ModelError(
-            f"structure must be a list of (parent, child) pairs, a BayesianNetwork or a search, not {edges!r}"
-        )
-    parents: list[dict[int, None]] = [{} for _ in variables]
-    for edge in sorted(edges, key=repr) if isinstance(edges, set | frozenset) else edges:
-        if not isinstance(edge, tuple | list | np.ndarray) or len(edge) != 2:
-            raise ModelError(f"an edge must be a (parent, child) pair, not {edge!r}")
-        try:
-            parents[variables.position(edge[1])][variables.position(edge[0])] = None
-        except DataError as error:
-            raise ModelError(
-                f"the edge {edge!r} has an {error}. A variable that is never observed belongs in latent="
-            ) from None
-    ordered = [list(own) for own in parents]
-    topological_order(ordered, variables)
-    return ordered
 
 
 def _tables_of(init: BayesianNetwork, states: Mapping[Label, States], parents: list[list[int]]) -> np.ndarray:

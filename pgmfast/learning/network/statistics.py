@@ -48,7 +48,7 @@ class NetworkStatistics:
             return
         self.source = blocks
         self.part = UncertainPart(graph, self.blanks > 0)
-        self.rows = blocks.map(partial(_uncertain_rows, self.part.variables))
+        self.rows = blocks.map(partial(_uncertain_rows, self.part.variables.tolist()))
         singles = FactorGraph(graph.cards.tolist(), [[v] for v in range(graph.n_variables)])
         self.seen = graph.by_variable(blocks.sum(partial(count, singles)))  # each state's weight
         recounted, self.uncertain_weight = self.rows.sum(partial(_count_and_weigh, self.part.graph))
@@ -102,7 +102,7 @@ class UncertainPart:
     """
 
     def __init__(self, whole: FactorGraph, incomplete: np.ndarray):
-        touched = np.logical_or.reduceat(incomplete[whole.scope_variables], whole.scope_starts[:-1])
+        touched = families_touching(whole, incomplete)
         self.variables = np.unique(whole.scope_variables[np.repeat(touched, np.diff(whole.scope_starts))])
         self.graph = whole
         if not touched.all():
@@ -126,6 +126,11 @@ class UncertainPart:
         whole = np.zeros(len(self.whole_cells))
         whole[self.whole_cells] = counts[self.own_cells]
         return whole
+
+
+def families_touching(graph: FactorGraph, marked: np.ndarray) -> np.ndarray:
+    """For each table, whether any of its variables is `marked`."""
+    return np.logical_or.reduceat(marked[graph.scope_variables], graph.scope_starts[:-1])
 
 
 def weighted_log_sum(weights: np.ndarray, values: np.ndarray) -> float:
@@ -152,20 +157,20 @@ def _blank_weight(rows: Rows, column: np.ndarray | None) -> float:
     return float(n_blanks if rows.weights is None or not n_blanks else rows.weights[blank].sum())
 
 
-def _uncertain_rows(variables: Sequence[int] | np.ndarray, rows: Rows) -> Rows:
+def _uncertain_rows(variables: Sequence[int], rows: Rows) -> Rows:
     rows = replace(
         rows, columns=[rows.columns[v] for v in variables], cards=[rows.cards[v] for v in variables]
     )
     if rows.n_rows < _FEWEST_ROWS_TO_THIN:
         return rows
-    first_row, rows = rows.first_row, merge_repeats(rows)
+    first_row = rows.first_row
     has_blank = np.zeros(rows.n_rows, dtype=bool)
     for column in rows.columns:
         has_blank |= True if column is None else column < 0
     n_complete = rows.n_rows - np.count_nonzero(has_blank)
     if n_complete > _COMPLETE_SHARE_WORTH_REMOVING * rows.n_rows:
         rows = rows.take(has_blank)
-    return replace(rows, first_row=first_row)  # which gives each block its own random numbers
+    return replace(merge_repeats(rows), first_row=first_row)  # which gives each block its own random numbers
 
 
 def _n_cells(rows: Rows) -> int:

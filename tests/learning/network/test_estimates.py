@@ -43,8 +43,9 @@ def test_the_posterior_adds_counts_to_the_prior():
     assert not hasattr(Estimator([]).fit({"p": ["a", "b", None]}), "posterior_")
 
 
-def test_unseen_parents_are_uniform_with_a_warning():
-    rows = {"A": list("aab"), "B": list("xyx"), "C": list("uvw")}
+@pytest.mark.parametrize("extra", [[], [("b", "y", None)], [("a", None, "u")]])
+def test_unseen_parents_are_uniform_with_a_warning(extra):
+    rows = pd.DataFrame([tuple("axu"), tuple("ayv"), tuple("bxw"), *extra], columns=list("ABC"))
     with pytest.warns(pf.DataWarning, match="'C'"):
         model = Estimator([("A", "C"), ("B", "C")], estimate="ml").fit(rows).model_
     np.testing.assert_allclose(model.cpt("C").values[1, 1], 1 / 3)

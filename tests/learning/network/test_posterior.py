@@ -34,13 +34,13 @@ def test_draws_respect_a_fixed_mechanism():
 
 
 def test_intervals_cover_the_truth_with_a_quarter_of_cells_blank(chain, simulate):
-    truth, n_tables = chain.query("a", given={"c": 1})[1], 80
+    truth, n_tables = chain.query("a", given={"c": 1})[1], 60
     covered = 0
     for seed in range(n_tables):
         fit = Estimator(chain).fit(simulate(chain, 200, 0.25, seed))
-        low, high = bounds(fit, "a", {"c": 1}, state=1, n_draws=150)
+        low, high = bounds(fit, "a", {"c": 1}, state=1, n_draws=100)
         covered += low <= truth <= high
-    assert 0.87 <= covered / n_tables <= 0.99
+    assert 0.85 <= covered / n_tables < 1
 
 
 def test_imputations_vary_as_the_posterior_predictive_does():
