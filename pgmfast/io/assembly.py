@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import prod
 from typing import Any, NamedTuple
 
@@ -46,14 +46,17 @@ class Draft:
         self._lines: dict[str, int] = {}
         self._tables: dict[str, Table] = {}
         self._shared_states: dict[tuple[Any, ...], States] = {}
-        self._spare_cells = len(text) + MAX_IMPLIED
+        self._spare = len(text) + MAX_IMPLIED
 
     def add_variable(self, name: str, labels: Sequence[str], line: int, edges: Sequence[float] = ()) -> None:
         if name in self.states:
             raise TextError(f"{name!r} is declared twice, first on line {self._lines[name]}", line)
         states = self._shared_states.get(key := tuple(labels))
         if states is None:
-            states = self._shared_states[key] = _at_line(line, lambda: as_states(labels, name))
+            try:
+                states = self._shared_states[key] = as_states(labels, name)
+            except ModelError as error:
+                raise TextError(str(error), line) from None
         bounds_bins = len(edges) == len(states) + 1 and list(edges) == sorted(edges)
         self.states[name], self._lines[name] = States(states, edges) if bounds_bins else states, line
 
@@ -70,15 +73,18 @@ class Draft:
         except KeyError as unknown:
             raise TextError(f"the table of {name!r} uses {unknown}, which is not declared", line) from None
 
-    def blank_cells(self, name: str, n_cells: int, line: int) -> bytearray:
-        """Memory for a table that the file may give in fewer numbers than it has cells."""
-        self._spare_cells -= n_cells
-        if self._spare_cells < 0:
+    def spend(self, count: int, name: str, line: int) -> None:
+        """Account for states or cells that the file declares without having to list them."""
+        self._spare -= count
+        if self._spare < 0:
             raise TextError(
-                f"the table of {name!r} is too large: a file may declare at most {MAX_IMPLIED} more cells "
+                f"{name!r} is too large: a file may declare at most {MAX_IMPLIED} more states and cells "
                 "than it has characters",
                 line,
             )
+
+    def blank_cells(self, name: str, n_cells: int, line: int) -> bytearray:
+        self.spend(n_cells, name, line)
         return bytearray(n_cells * CELL.itemsize)
 
     def add_function(self, name: str, parents: Sequence[str], codes: Sequence[int], line: int) -> None:
@@ -92,7 +98,7 @@ class Draft:
     def network(self) -> BayesianNetwork:
         tables = self._tables_in_order()
         parents = self._parent_positions(tables)
-        cells = np.frombuffer(b"".join([table.cells for table in tables]), CELL)
+        cells = np.frombuffer(b"".join([table.cells for table in tables]), CELL)  # type: ignore[misc]
         values, start, parts = cells["value"].copy(), 0, []
         if not cells["line"].all():
             self._refuse_absent_row()
@@ -187,10 +193,3 @@ def _nodes(
         else:
             nodes.append(CPT(name, own, values.reshape(*cards, len(own)), parent_names))
     return nodes
-
-
-def _at_line(line: int, check: Callable[[], States]) -> States:
-    try:
-        return check()
-    except ModelError as error:
-        raise TextError(str(error), line) from None

@@ -6,6 +6,7 @@ Text, booleans and finite numbers stand for themselves. Anything else is ``{"its
 import datetime
 import math
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 from pgmfast.core.errors import FormatError
@@ -59,7 +60,7 @@ def states_from_json(record: dict[str, Any], variable: Label) -> States:
     if "edges" not in record:
         return states
     edges: list[Any] = [from_json(edge) for edge in record["edges"]]
-    if len(edges) != len(states) + 1 or not all(low <= high for low, high in zip(edges, edges[1:])):
+    if len(edges) != len(states) + 1 or not all(low <= high for low, high in pairwise(edges)):
         raise ValueError(f"{variable!r} needs {len(states) + 1} bin edges in rising order")
     return States(states, edges)
 

@@ -52,7 +52,9 @@ class Rule(NamedTuple):
             text = text.replace(sign, f" {word} ")
         text = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
         stem = "_".join(re.findall(r"[A-Za-z0-9]+", re.sub(r"(?<!\w)-(?=\d)", "minus ", text)))
-        stem = stem if self.allows(stem) else f"{prefix}_{stem or position}"
+        stem = next(
+            filter(self.allows, [stem, stem and f"{stem}_", f"{prefix}_{stem}", f"{prefix}_{position}"])
+        )
         yield stem
         yield from (f"{stem}_{number}" for number in count(position + 1))
 

@@ -12,6 +12,7 @@ import numpy as np
 from pgmfast._kernels.number_text import format_rows
 from pgmfast._kernels.scanner import Scanner, TextError
 from pgmfast.core.errors import FormatError, ModelError, listing, warn
+from pgmfast.core.factor import Factor
 from pgmfast.core.graph import topological_order
 from pgmfast.core.labels import States
 from pgmfast.inference.factor_graph import FactorGraph
@@ -78,8 +79,7 @@ def read_uai(text: str) -> BayesianNetwork | MarkovNetwork:
         except ModelError as reason:
             warn(f"the file says BAYES, but {reason}, so it was read as a MarkovNetwork")
     values = np.concatenate([np.zeros(0), *(numbers.values[span] for span in spans)])
-    with np.errstate(divide="ignore"):
-        return MarkovNetwork.from_tables(states, FactorGraph(cards, scopes), np.log(values))
+    return MarkovNetwork.from_values(states, FactorGraph(cards, scopes), values)
 
 
 def _scope(numbers: _Numbers, n_variables: int) -> list[int]:
@@ -132,7 +132,7 @@ def write_uai(model: BayesianNetwork | MarkovNetwork) -> Iterator[str]:
         yield f"\n{values.size}\n" + "\n".join(rows) + "\n"
 
 
-def _entries(factor: Any, network: MarkovNetwork) -> np.ndarray:
+def _entries(factor: Factor, network: MarkovNetwork) -> np.ndarray:
     """A factor's table, with its states in the network's order."""
     logs = factor.log_values
     if factor.is_log and (abs(logs[logs > -np.inf]) > 708).any():
@@ -162,8 +162,8 @@ def read_uai_evidence(text: str) -> dict[int, int]:
     return evidence
 
 
-def write_uai_evidence(evidence: Mapping[Any, Any]) -> Iterator[str]:
+def write_uai_evidence(evidence: Mapping[Any, Any], sample_count: bool) -> Iterator[str]:
     numbers = [number for pair in evidence.items() for number in pair]
     if not all(isinstance(number, Integral) and int(number) >= 0 for number in numbers):
         raise FormatError("UAI evidence names variables and states by position; pass the model, to find them")
-    yield " ".join(str(int(number)) for number in [len(evidence), *numbers]) + "\n"
+    yield "1\n" * sample_count + " ".join(str(int(number)) for number in [len(evidence), *numbers]) + "\n"

@@ -1,0 +1,109 @@
+"""Netica's DNET text format, for reading."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from pgmfast._kernels.scanner import Scanner, TextError
+from pgmfast.core.labels import States
+from pgmfast.io.assembly import Draft, Table
+from pgmfast.io.fields import FieldReaders, bins, label_list, number_list, read_fields
+from pgmfast.io.limits import MAX_STATES
+from pgmfast.models.bayesian_network import BayesianNetwork
+
+_FIELDS: FieldReaders = {
+    **dict.fromkeys(("kind", "discrete", "numstates", "equation"), Scanner.label),
+    **dict.fromkeys(("states", "statetitles", "levels", "parents", "functable", "delays"), label_list),
+    "probs": number_list,
+}
+
+
+def read_dne(text: str) -> BayesianNetwork:
+    scanner, draft = Scanner(text, "{}(),;=", "//"), Draft(text)
+    nodes = _nodes(scanner)
+    for name, fields, line in nodes:
+        _declare(draft, name, fields, line)
+    for name, fields, line in nodes:
+        parents = fields.get("parents", [])
+        if "probs" in fields:
+            cells = _with_last_state(fields["probs"], draft.shape(name, parents, line))
+            draft.add_table(name, Table(parents, cells, line))
+        elif "functable" in fields:
+            draft.add_function(name, parents, _result_codes(draft.states[name], name, fields, line), line)
+        elif "equation" in fields:
+            raise TextError(f"{name!r} has only an equation; use Equation to Table in Netica first", line)
+    return draft.network()
+
+
+def _nodes(scanner: Scanner) -> list[tuple[str, dict[str, Any], int]]:
+    """Each node's name, fields and line. ``define node`` makes a class, whose fields others inherit."""
+    nodes = []
+    classes: dict[str, dict[str, Any]] = {}
+    scanner.expect("bnet")
+    scanner.label()
+    scanner.expect("{")
+    while not scanner.accept("}"):
+        line, is_class = scanner.line, scanner.accept("define")
+        if not scanner.accept("node"):
+            scanner.skip_statement()
+            continue
+        name = scanner.label()
+        fields: dict[str, Any] = {}
+        if scanner.accept("("):
+            for base in scanner.labels():
+                if base not in classes:
+                    raise TextError(f"{name!r} inherits from {base!r}, which is not defined", line)
+                fields |= classes[base]
+            scanner.expect(")")
+        classes[name] = fields | read_fields(scanner, _FIELDS)
+        if not is_class:
+            nodes.append((name, classes[name], line))
+    scanner.accept(";")
+    if scanner.peek():
+        raise scanner.unexpected("the end of the file after its one bnet")
+    return nodes
+
+
+def _declare(draft: Draft, name: str, fields: dict[str, Any], line: int) -> None:
+    if (kind := fields.get("kind", "NATURE")) != "NATURE":
+        raise TextError(
+            f"{name!r} is a {kind} node; only NATURE nodes can be read, "
+            "each with a table (probs or functable) rather than an equation",
+            line,
+        )
+    if any(delay != "0" for delay in fields.get("delays", [])):
+        raise TextError(f"{name!r} has links with time delays; use Expand Time in Netica first", line)
+    levels = fields.get("levels", [])
+    values, edges = bins(levels, line) if fields.get("discrete") == "FALSE" else (levels, [])
+    labels = fields.get("states") or fields.get("statetitles") or values
+    if not labels:
+        count = fields.get("numstates", "")
+        if not (count.isdecimal() and len(count) < 9 and int(count) <= MAX_STATES):
+            raise TextError(f"{name!r} needs states, levels, or a numstates of at most {MAX_STATES}", line)
+        draft.spend(int(count), name, line)
+        labels = [str(code) for code in range(int(count))]
+    draft.add_variable(name, labels, line, edges)
+
+
+def _with_last_state(cells: np.ndarray, shape: list[int]) -> np.ndarray:
+    """Older files leave out each row's last probability."""
+    n_rows, width = prod(shape[:-1]), shape[-1]
+    if width == 1 or len(cells) != n_rows * (width - 1):
+        return cells
+    rows = cells.reshape(n_rows, width - 1)
+    last = rows[:, -1:].copy()
+    with np.errstate(all="ignore"):  # a row of huge numbers is refused later
+        last["value"] = np.maximum(1 - rows["value"].sum(axis=1, keepdims=True), 0)
+    return np.hstack([rows, last]).ravel()
+
+
+def _result_codes(states: States, name: str, fields: dict[str, Any], line: int) -> list[int]:
+    """A deterministic node's results are state names, positions such as #0, or numeric values."""
+    positions = {f"#{code}": code for code in range(len(states))}
+    if not states.edges:
+        positions |= dict(zip(fields.get("levels", []), range(len(states))))
+    codes = [positions.get(result, states.find(result)) for result in fields["functable"]]
+    if None in codes:
+        raise TextError(f"{name!r} has no state {fields['functable'][codes.index(None)]!r}", line)
+    return [code for code in codes if code is not None]

@@ -1,0 +1,52 @@
+"""XMLBIF 0.3, the format of JavaBayes, Weka and AIspace."""
+
+from collections.abc import Iterator
+from html import escape
+
+from pgmfast._kernels.number_text import format_rows
+from pgmfast._kernels.scanner import TextError
+from pgmfast.io.assembly import Draft, Table
+from pgmfast.io.placing import node_places
+from pgmfast.io.spelling import Rule, Spelling
+from pgmfast.io.xml_tree import parse_xml
+from pgmfast.models.bayesian_network import BayesianNetwork
+
+_TEXT = Rule(".+")
+
+
+def read_xmlbif(text: str) -> BayesianNetwork:
+    root, draft = parse_xml(text), Draft(text)
+    if root.tag != "bif":
+        raise TextError(f"the root of an XMLBIF file is <BIF>, not <{root.tag}>", root.line)
+    for element in root.one("network").children:
+        if element.tag == "variable":
+            name, kind = element.one("name").text, element.attributes.get("type", "nature")
+            if kind.lower() not in ("nature", "chance", "discrete"):
+                raise TextError(f"{name!r} is a {kind} node; only nature nodes can be read", element.line)
+            draft.add_variable(name, [outcome.text for outcome in element.all("outcome")], element.line)
+        elif element.tag == "definition":
+            parents = [given.text for given in element.all("given")]
+            table = Table(parents, element.one("table").numbers(), element.line)
+            draft.add_table(element.one("for").text, table)
+        elif element.tag not in ("name", "property"):
+            raise TextError(f"<{element.tag}> is not part of XMLBIF 0.3", element.line)
+    return draft.network()
+
+
+def write_xmlbif(network: BayesianNetwork) -> Iterator[str]:
+    spelling = Spelling(network, _TEXT, _TEXT)
+    names = {variable: escape(name, quote=False) for variable, name in spelling.names.items()}
+    yield '<?xml version="1.0" encoding="UTF-8"?>\n<BIF VERSION="0.3">\n<NETWORK>\n<NAME>unknown</NAME>\n'
+    for (variable, name), place in zip(names.items(), node_places(network)):
+        yield f'<VARIABLE TYPE="nature">\n  <NAME>{name}</NAME>\n'
+        yield from (
+            f"  <OUTCOME>{escape(state, quote=False)}</OUTCOME>\n" for state in spelling.states[variable]
+        )
+        yield f"  <PROPERTY>position = {place}</PROPERTY>\n</VARIABLE>\n"
+    for cpt in network.cpts:
+        yield f"<DEFINITION>\n  <FOR>{names[cpt.variable]}</FOR>\n"
+        yield from (f"  <GIVEN>{names[parent]}</GIVEN>\n" for parent in cpt.parents)
+        rows = "\n    ".join(format_rows(cpt.values.ravel(), len(cpt.states), " "))
+        yield f"  <TABLE>\n    {rows}\n  </TABLE>\n</DEFINITION>\n"
+    yield "</NETWORK>\n</BIF>\n"
+    yield from spelling.notes("<!--", " -->")
