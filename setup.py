@@ -68,6 +68,7 @@ def extensions():
     translated = cythonize(
         [extension("_cython", []), *(extension(path.stem, [str(path)]) for path in sources)],
         build_dir=str(GENERATED),
+        nthreads=JOBS if len(sources) > 8 else 0,
         shared_utility_qualified_name=f"{PACKAGE}._cython",  # one copy of the memoryview code
         compiler_directives={
             "language_level": 3,
@@ -91,8 +92,9 @@ class BuildKernels(build_ext):
         super().run()
 
 
-setup(
-    ext_modules=list(extensions()),
-    cmdclass={"build_ext": BuildKernels},
-    options={"bdist_wheel": {"py_limited_api": "cp311"}},
-)
+if __name__ == "__main__":  # the translating processes import this file
+    setup(
+        ext_modules=list(extensions()),
+        cmdclass={"build_ext": BuildKernels},
+        options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    )

@@ -2,7 +2,7 @@
 #pragma once
 #include "simd.h"
 
-#define PF_LANE_VECTORS (PF_WIDTH == 8 ? 2 : 4)
+#define PF_LANE_VECTORS 4
 #define PF_LANES (PF_WIDTH * PF_LANE_VECTORS)
 #define PF_EACH_VECTOR _Pragma("GCC unroll 4") for (int i = 0; i < PF_LANE_VECTORS; i++)
 
@@ -27,6 +27,12 @@ PF_INLINE pf_lanes pf_lanes_max(pf_lanes x, pf_lanes y) {
         x.part[i] = (pf_vec)((first & (__typeof__(first))x.part[i]) | (~first & (__typeof__(first))y.part[i]));
     }
     return x;
+}
+
+/* 1 where the code is the state or a blank, and 0 elsewhere. */
+PF_INLINE pf_lanes pf_lanes_allow(pf_lanes codes, double state) {
+    PF_EACH_VECTOR codes.part[i] = (pf_vec)(((codes.part[i] == state) | (codes.part[i] < 0)) & 0x3ff0000000000000);
+    return codes;
 }
 
 /* Add all the lanes into one vector at p, which keeps running totals small. */

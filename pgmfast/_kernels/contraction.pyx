@@ -54,18 +54,18 @@ cdef void contract(const Contraction* job, int part, int n_parts) noexcept nogil
 
 cdef void contract_tiny(const Axis* axes, int n, double* out, const double* a, const double* b) noexcept nogil:
     cdef Axis outer, inner
-    cdef int64_t i, j
+    cdef int64_t j
     if n == 0:
         out[0] += a[0] * b[0]
         return
     outer = axes[0]
     if n > 2:
-        for i in range(outer.size):
+        for _ in range(outer.size):
             contract_tiny(axes + 1, n - 1, out, a, b)
             out, a, b = out + outer.stride[OUT], a + outer.stride[LEFT], b + outer.stride[RIGHT]
         return
     inner = axes[n - 1]
-    for i in range(outer.size if n == 2 else 1):
+    for _ in range(outer.size if n == 2 else 1):
         for j in range(inner.size):
             out[j * inner.stride[OUT]] += a[j * inner.stride[LEFT]] * b[j * inner.stride[RIGHT]]
         out, a, b = out + outer.stride[OUT], a + outer.stride[LEFT], b + outer.stride[RIGHT]

@@ -104,13 +104,14 @@ cdef class Elimination:
         """The nanoseconds that `solve` would take, by planning alone."""
         cdef Problem* problem = &self.piece.problem
         cdef int64_t n_lines = self.piece.line_starts[problem.n_variables]
-        cdef double cost = 40 * problem.n_variables + 12 * n_lines, n_passes = 3 if self.backward else 1
+        cdef double n_passes = 3 if self.backward else 2 if self.trace else 1
+        cdef double cost = 70 * problem.n_variables + (10 + 5 * n_passes) * n_lines
         self.piece.in_logs, self.piece.tables = True, self.logs
         if self.piece.weigh() == -INFINITY or (problem.n_variables == 1 and problem.n_scopes == 0):
             return cost
         if not self.plan():
             return cost
-        return cost + self.passes.plan.n_steps * (40 + 20 * n_passes) + 0.5 * n_passes * self.passes.plan.work
+        return cost + self.passes.plan.n_steps * (50 + 25 * n_passes) + 0.5 * n_passes * self.passes.plan.work
 
     cdef const double* belief(self, int member) noexcept nogil:
         """A member's marginal over all its states: its weights times their derivatives. Ask once."""

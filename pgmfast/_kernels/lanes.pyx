@@ -30,6 +30,7 @@ cdef extern from "lanes.h" nogil:
     Lanes mul "pf_lanes_mul"(Lanes x, Lanes y)
     Lanes add "pf_lanes_add"(Lanes x, Lanes y)
     Lanes maximum "pf_lanes_max"(Lanes x, Lanes y)
+    Lanes allows "pf_lanes_allow"(Lanes codes, double state)
     void store "pf_lanes_store"(double* p, Lanes x)
     void fold "pf_lanes_fold"(double* p, Lanes x)
 
@@ -104,7 +105,8 @@ cdef class LaneRunner:
 
     cdef void read_rows(self, const Column* columns, int64_t start, int count) noexcept nogil:
         cdef int32_t codes[LANES]
-        cdef int v, lane, state
+        cdef double seen[LANES]
+        cdef Py_ssize_t v, lane, state
         cdef double* leaf = self.cells
         for lane in range(LANES):
             codes[lane] = -1
@@ -113,9 +115,10 @@ cdef class LaneRunner:
                 load_codes(&columns[self.program.variables[v]], start, LANES, codes)
             else:
                 load_codes(&columns[self.program.variables[v]], start, count, codes)
+            for lane in range(LANES):
+                seen[lane] = codes[lane]
             for state in range(self.program.problem.sizes[v]):
-                for lane in range(LANES):
-                    leaf[lane] = 1.0 if (codes[lane] == state) | (codes[lane] < 0) else 0.0
+                store(leaf, allows(load(seen), state))
                 leaf += LANES
 
     cdef void forward(self, double* log_weights, int count) noexcept nogil:
@@ -210,7 +213,7 @@ cdef class LaneRunner:
         cdef pf_rng rng
         cdef const Instruction* instruction
         cdef const int* terms
-        cdef int i, lane, term
+        cdef int i, lane
         pf_rng_seed(&rng, ~seed, row)
         memset(self.chosen + self.program.plan.root * LANES, 0, LANES * sizeof(int))
         for i in range(self.program.n_forward - 1, -1, -1):
@@ -224,7 +227,9 @@ cdef class LaneRunner:
                 self.chosen[instruction.tensors[1] * LANES + lane] = terms[0] - instruction.starts[0]
                 self.chosen[instruction.tensors[2] * LANES + lane] = terms[1] - instruction.starts[1]
 
-    cdef inline int choose(self, const Instruction* instruction, const int* terms, int lane, pf_rng* rng) noexcept nogil:
+    cdef inline int choose(
+        self, const Instruction* instruction, const int* terms, int lane, pf_rng* rng
+    ) noexcept nogil:
         cdef bint scalar_left = instruction.kind & PARAMETERS_LEFT, scalar_right = instruction.kind & PARAMETERS_RIGHT
         cdef const double* left = self.parameters if scalar_left else self.cells + lane
         cdef const double* right = self.parameters if scalar_right else self.cells + lane
@@ -244,7 +249,9 @@ cdef class LaneRunner:
             passed += level <= threshold
         return min(passed, picked)
 
-    cdef void write_states(self, const Column* filled, int64_t start, const double* log_weights, int count) noexcept nogil:
+    cdef void write_states(
+        self, const Column* filled, int64_t start, const double* log_weights, int count
+    ) noexcept nogil:
         cdef int v, lane
         for v in range(self.program.problem.n_variables):
             for lane in range(count):
@@ -291,14 +298,13 @@ cdef inline void run_unrolled(
 
 
 cdef inline void run(
-    const Instruction* step, int kind, int n_terms, bint maximise, double* cells, const double* parameters,
+    const Instruction* step, int kind, int64_t n_terms, bint maximise, double* cells, const double* parameters,
     double* counts,
 ) noexcept nogil:
     cdef const int* terms = step.cells
-    cdef int64_t out
-    cdef int term
+    cdef int64_t out, term
     cdef Lanes total, value
-    for out in range(step.out, step.out + step.n_out):
+    for out in range(step.out, <int64_t> step.out + step.n_out):
         total = product(terms, kind, cells, parameters)
         for term in range(1, n_terms):
             value = product(terms + 2 * term, kind, cells, parameters)

@@ -17,7 +17,7 @@ cdef enum:
     CACHE_SLOTS = 1024
     DENSE_LIMIT = 2048  # up to this many variables, edges are a bit matrix; beyond it, a hash set
 
-cdef double HOPELESS = 1e30  # a trial gives up at this cost
+cdef double HOPELESS = 1e20  # a trial gives up at this cost
 cdef double SEARCH_SHARE = 0.15  # steps of search for each cell of the best order so far
 cdef double LONGEST_SEARCH = 8e8  # steps: a few seconds
 
@@ -95,7 +95,7 @@ cdef class Orderer:
         cdef int* candidate
         pf_rng_seed(&rng, 0, 0)
         while trial == 0 or spent < min(SEARCH_SHARE * effort * best, LONGEST_SEARCH):
-            if trial >= 4 and best > 1e17:  # no search will bring this within any memory
+            if (trial >= 2 and best > 1e17) or (trial >= 24 and best > 1e13):  # it will never fit any memory
                 break
             rewind(&self.arena)
             candidate = take_ints(&self.arena, problem.n_variables)
@@ -134,10 +134,10 @@ cdef inline uint64_t stir(uint64_t key, uint64_t value) noexcept nogil:
 cdef Heuristic pick_heuristic(int trial, pf_rng* rng) noexcept nogil:
     if trial == 0:
         return Heuristic(1, 0, 0, False)
-    if trial == 1:
+    if trial % 8 == 1:
+        return Heuristic(2, 0, 0 if trial == 1 else 1e-3, True)
+    if trial == 2:
         return Heuristic(2, 2, 0, False)
-    if trial % 8 == 2:
-        return Heuristic(2, 0, 0 if trial == 2 else 1e-3, True)
     return Heuristic(pf_rng_bits(rng) % 3, pf_rng_bits(rng) % 3, 0.8 * pf_rng_uniform(rng), False)
 
 

@@ -2,12 +2,13 @@
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, exp, log
+from libc.string cimport memcpy
 
 from pgmfast._kernels.arena cimport take, take_doubles
 from pgmfast._kernels.contraction cimport LOG_MAX, LOG_SUM, SUM_PRODUCT, contract, largest, scale
 from pgmfast._kernels.fpflags cimport pf_take_range_flags
 from pgmfast._kernels.helpers cimport pf_rng_uniform
-from pgmfast._kernels.plan cimport Axis, Tensor, extend_offsets
+from pgmfast._kernels.plan cimport Axis, Tensor, extend_offsets, reuse_cells
 
 import numpy as np
 
@@ -46,6 +47,8 @@ cdef class Passes:
 
     cdef int prepare(self, Arena* arena, bint backward, bint trace) except -1 nogil:
         """Make room for `plan`. The caller then writes the leaves."""
+        if not backward and not trace and self.plan.forward_cells > 1 << 14:
+            reuse_cells(&self.plan, arena)
         cdef int64_t n_cells = self.plan.total_cells if backward else self.plan.forward_cells
         cdef int64_t n_terms = self.plan.most_terms if trace else 0
         if 8.0 * (n_cells + 3 * n_terms) > self.memory_limit:
@@ -82,6 +85,8 @@ cdef class Passes:
         for role in range(3):
             tensor = &self.plan.tensors[step.tensors[role]]
             job.data[role] = self.cells + (tensor.adjoint_at if target and role in (0, target) else tensor.at)
+        if target == 2 and tensor.adjoint_at == tensor.at:
+            job.data[2] = self.cells + self.plan.spare_at
         job.step, job.target, job.target_size = step, target, self.plan.tensors[step.tensors[target]].size
         job.work = self.plan.tensors[step.tensors[0]].size * step.n_terms
         job.semiring = LOG_MAX if step.maximise else LOG_SUM if self.in_logs else SUM_PRODUCT
@@ -118,6 +123,7 @@ cdef class Passes:
     cdef int backward(self) except -1 nogil:
         """Compute the derivative of the root's logarithm for every tensor."""
         cdef const Tensor* result = &self.plan.tensors[self.plan.root]
+        cdef const Tensor* smaller
         cdef const Step* step
         cdef int i
         self.cells[result.adjoint_at] = -self.cells[result.at] if self.in_logs else 1 / self.cells[result.at]
@@ -129,6 +135,9 @@ cdef class Passes:
             if step.tensors[2] != self.plan.unit:
                 self.run(step, 2)
             self.run(step, 1)
+            smaller = &self.plan.tensors[step.tensors[2]]
+            if smaller.adjoint_at == smaller.at:
+                memcpy(self.cells + smaller.at, self.cells + self.plan.spare_at, smaller.size * sizeof(double))
         return 0
 
     cdef void list_terms(self, const Step* step) noexcept nogil:

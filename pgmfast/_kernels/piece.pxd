@@ -46,6 +46,8 @@ cdef class Piece:
     cdef void admit(self, int variable) noexcept nogil
     cdef void collect(self) noexcept nogil
     cdef void add_factor(self, int factor) noexcept nogil
+    cdef int doubtful(self, int* blanks, int n, const double* logs) noexcept nogil
+    cdef bint guess(self, int variable, const double* logs) noexcept nogil
     cdef double weigh(self) noexcept nogil
     cdef void pose(self) noexcept nogil
     cdef int prune(self, Arena* arena) except -1 nogil

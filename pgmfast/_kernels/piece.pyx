@@ -85,6 +85,42 @@ cdef class Piece:
         self.problem.n_scopes += 1
         self.axis_starts[self.problem.n_scopes] = axis
 
+    cdef int doubtful(self, int* blanks, int n, const double* logs) noexcept nogil:
+        """Keep only some blanks of the unvisited pieces: at least one in each that may be impossible.
+
+        A greedy guess at a state for each blank, parents first, proves most pieces possible.
+        """
+        cdef int i, n_guessed = 0, n_doubtful = 0
+        for i in range(n):
+            if self.codes[blanks[i]] == BLANK and self.variable_stamps[blanks[i]] != self.row_stamp:
+                self.members[n_guessed], n_guessed = blanks[i], n_guessed + 1
+                if not self.guess(blanks[i], logs):
+                    blanks[n_doubtful], n_doubtful = blanks[i], n_doubtful + 1
+        for i in range(n_guessed):
+            self.codes[self.members[i]] = BLANK
+        return n_doubtful
+
+    cdef bint guess(self, int variable, const double* logs) noexcept nogil:
+        """Give a blank the likeliest state under the factors that it completes; False if none is possible."""
+        cdef double* scores = self.weights + self.graph.state_starts[variable]
+        cdef int factor, other, state, best = 0, signs, card = self.graph.cards[variable]
+        cdef int64_t holder, entry, corner, stride = 0
+        start_weights(scores, card, self.soft[variable], True)
+        self.codes[variable] = 0
+        for holder in range(self.graph.holder_starts[variable], self.graph.holder_starts[variable + 1]):
+            factor = self.graph.holders[holder]
+            corner, signs = self.graph.table_starts[factor], 0
+            for entry in range(self.graph.scope_starts[factor], self.graph.scope_starts[factor + 1]):
+                other = self.graph.scope_variables[entry]
+                corner, signs = corner + self.codes[other] * self.graph.strides[entry], signs | self.codes[other]
+                stride = self.graph.strides[entry] if other == variable else stride
+            if signs >= 0:
+                apply_line(scores, card, logs + corner, stride, True)
+        for state in range(1, card):
+            best = state if scores[state] > scores[best] else best
+        self.codes[variable] = best
+        return scores[best] > -INFINITY
+
     cdef double weigh(self) noexcept nogil:
         """Multiply each member's lines, and list the states that remain possible.
 

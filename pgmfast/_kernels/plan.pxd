@@ -37,6 +37,7 @@ cdef struct Plan:
     int n_steps
     Step* steps
     int64_t forward_cells
+    int64_t spare_at
     int64_t total_cells  # with the derivatives that cannot overwrite their tensor
     int64_t most_terms
     double work
@@ -45,6 +46,7 @@ cdef struct Plan:
 cdef int make_plan(
     Plan* plan, Arena* arena, const Problem* problem, const int* order, double cost, int rescale_every
 ) except -1 nogil
+cdef int reuse_cells(Plan* plan, Arena* arena) except -1 nogil
 
 
 cdef inline int64_t extend_offsets(int64_t* offsets, int64_t n, int64_t size, int64_t stride) noexcept nogil:

@@ -11,6 +11,7 @@ from pgmfast._kernels.ordering cimport KEPT, MAXIMISED, SUMMED
 
 cdef enum:
     FEW = 8  # among this many tensors, every pair is considered
+    REUSED_SIZE = 2048
 
 
 cdef struct Builder:
@@ -25,6 +26,11 @@ cdef struct Builder:
     int stage
     int rescale_every
 
+cdef struct Place:
+    int64_t at
+    int64_t size
+    int holder      # the tensor that is there, or -1
+
 cdef struct Sized:
     int64_t size
     int tensor
@@ -36,7 +42,7 @@ cdef int make_plan(
     cdef int n = problem.n_variables, n_leaves = n + problem.n_scopes, position, count, tensor
     cdef int most_steps = n_leaves + n + 1
     cdef Builder builder
-    plan[0] = Plan(NULL, n_leaves, 0, order, 0, NULL, 0, 0, 1, 0)
+    plan[0] = Plan(NULL, n_leaves, 0, order, 0, NULL, 0, 0, 0, 1, 0)
     plan.tensors = <Tensor*> take(arena, (n_leaves + 1 + most_steps) * sizeof(Tensor))
     plan.steps = <Step*> take(arena, most_steps * sizeof(Step))
     builder = Builder(
@@ -234,14 +240,46 @@ cdef int multiply(Builder* builder, int left, int right) except -1 nogil:
 
 
 cdef void place_adjoints(Plan* plan) noexcept nogil:
-    """Going backwards, the smaller operand's derivative is made first; the larger's then overwrites it."""
+    """Going backwards, a derivative overwrites its tensor once the other operand's no longer needs that.
+
+    So the smaller operand's is made first, elsewhere: if it is large, in a spare place, to be copied back.
+    """
     cdef Tensor* tensor
     cdef int i
-    plan.total_cells = plan.forward_cells + plan.tensors[plan.root].size
+    cdef int64_t spare_size = 0
     plan.tensors[plan.root].adjoint_at = plan.forward_cells
+    plan.spare_at = plan.forward_cells + plan.tensors[plan.root].size
     for i in range(plan.n_steps):
         tensor = &plan.tensors[plan.steps[i].tensors[1]]
         tensor.adjoint_at = tensor.at
         tensor = &plan.tensors[plan.steps[i].tensors[2]]
-        tensor.adjoint_at = plan.total_cells
-        plan.total_cells += tensor.size
+        if tensor.size >= REUSED_SIZE:
+            tensor.adjoint_at, spare_size = tensor.at, max(spare_size, tensor.size)
+        else:
+            tensor.adjoint_at, plan.spare_at = plan.spare_at, plan.spare_at + tensor.size
+    plan.total_cells = plan.spare_at + spare_size
+
+
+cdef int reuse_cells(Plan* plan, Arena* arena) except -1 nogil:
+    """For a plan that only runs forwards: put each large result in the smallest place that has come free."""
+    cdef Place* places = <Place*> take(arena, plan.n_steps * sizeof(Place))
+    cdef Tensor* result
+    cdef int i, j, best, n_places = 0
+    plan.forward_cells = plan.tensors[plan.unit].at + 1
+    for i in range(plan.n_steps):
+        result, best = &plan.tensors[plan.steps[i].tensors[0]], -1
+        for j in range(n_places if result.size >= REUSED_SIZE else 0):
+            if places[j].holder < 0 and result.size <= places[j].size and (
+                best < 0 or places[j].size < places[best].size
+            ):
+                best = j
+        if best < 0:
+            result.at, plan.forward_cells = plan.forward_cells, plan.forward_cells + result.size
+            if result.size >= REUSED_SIZE:
+                places[n_places], n_places = Place(result.at, result.size, plan.steps[i].tensors[0]), n_places + 1
+        else:
+            result.at, places[best].holder = places[best].at, plan.steps[i].tensors[0]
+        for j in range(n_places if plan.tensors[plan.steps[i].tensors[1]].size >= REUSED_SIZE else 0):
+            if places[j].holder in (plan.steps[i].tensors[1], plan.steps[i].tensors[2]):
+                places[j].holder = -1
+    return 0

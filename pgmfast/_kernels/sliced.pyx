@@ -62,7 +62,7 @@ cdef class RowSolver:
         release(&self.arena)
 
     def pose(self, potentials, int task, targets, double memory_limit):
-        """`targets` are the variables of a joint table, or those to maximise; None stands for all."""
+        """`targets` are the variables that the task is about, with None for all; others may be found barren."""
         cdef const double[::1] values, logs
         cdef int i
         if potentials is not self.potentials:
@@ -225,7 +225,7 @@ cdef class RowSolver:
         memcpy(log_weights, totals, count * sizeof(double))
 
     cdef double solve_row(self, const int* codes, int gap, double weight) except? -1 nogil:
-        """The log-weight of the factors that have a blank, with the task's results written."""
+        """The log-weight of the factors that have a blank (for JOINT, of some), with the results written."""
         cdef double log_weight = 0
         cdef int i, v
         self.read_row(codes, gap)
@@ -235,8 +235,10 @@ cdef class RowSolver:
                 if self.piece.codes[self.targets[i]] < 0:
                     self.piece.admit(self.targets[i])
             log_weight = self.solve_piece(self.piece.problem.n_variables, weight)
-            if not self.solver.has_zeros and not self.solver.exact_tails:  # the rest cannot be impossible
-                return log_weight
+            # The other pieces matter only if they are impossible.
+            self.n_blanks = self.piece.doubtful(self.blanks, self.n_blanks, self.solver.logs) if (
+                self.solver.has_zeros
+            ) else 0
         for i in range(self.n_blanks):
             v = self.blanks[i]
             if self.piece.codes[v] == BLANK and self.piece.variable_stamps[v] != self.piece.row_stamp:
@@ -318,7 +320,7 @@ cdef class RowSolver:
 
     cdef int write_joint(self, int n_kept) except -1 nogil:
         """Spread the root, which has only possible states of blank targets, over the targets' whole table."""
-        cdef int64_t stride = 1, corner = 0, cell
+        cdef int64_t stride = 1, corner = 0
         cdef int i, v
         for i in range(self.n_targets - 1, -1, -1):
             v = self.targets[i]
@@ -363,7 +365,7 @@ cdef class RowSolver:
         """Barren variables are drawn from their own tables, after their parents."""
         cdef const double* tables = self.solver.values if self.solver.values else self.solver.logs
         cdef int64_t row, entry, cell
-        cdef int i, v
+        cdef int i, v, state
         for i in range(self.n_blanks):
             v = self.blanks[i]
             if self.piece.codes[v] != BARREN:
@@ -373,7 +375,8 @@ cdef class RowSolver:
                 for entry in range(self.graph.scope_starts[v], self.graph.scope_starts[v + 1] - 1):
                     cell += code_at(&self.filled[self.graph.scope_variables[entry]], row) * self.graph.strides[entry]
                 memcpy(self.scratch, tables + cell, self.graph.cards[v] * sizeof(double))
-                set_code(&self.filled[v], row, pick(self.scratch, self.graph.cards[v], not self.solver.values, &self.rng))
+                state = pick(self.scratch, self.graph.cards[v], not self.solver.values, &self.rng)
+                set_code(&self.filled[v], row, state)
 
 
 cdef inline double keep_if(double value, bint condition) noexcept nogil:

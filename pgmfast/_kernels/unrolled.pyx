@@ -188,6 +188,7 @@ cdef int write_product(Program program, const Step* step, int target, int out, i
     cdef int side, own, i
     cdef int64_t j, n, n_products = program.plan.tensors[step.tensors[0]].size * step.n_terms
     cdef const Axis* axis
+    cdef int* cells
     program.n_instructions += 1
     roles[0], roles[1] = target == 0, 1 if target == 2 else 2
     if is_parameter(program, step.tensors[roles[1]]):  # a lone table goes on the left
@@ -201,12 +202,13 @@ cdef int write_product(Program program, const Step* step, int target, int out, i
     for side in range(2):
         instruction.tensors[1 + side] = step.tensors[roles[side]]
         instruction.kind |= is_parameter(program, step.tensors[roles[side]]) << side
-        instruction.cells[side], n = instruction.starts[side], 1
+        cells, n = instruction.cells + side, 1
+        cells[0] = instruction.starts[side]
         for own in range(2):  # the summed axes run fastest
             for i in range(step.n_axes - 1, -1, -1):
                 axis = &step.axes[i]
                 if (axis.stride[target] != 0) == own:
                     for j in range(n, n * axis.size):
-                        instruction.cells[2 * j + side] = instruction.cells[2 * (j - n) + side] + axis.stride[roles[side]]
+                        cells[2 * j] = cells[2 * (j - n)] + axis.stride[roles[side]]
                     n *= axis.size
     return 0

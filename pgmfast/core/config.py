@@ -52,12 +52,15 @@ def config(
 
 def check_memory(n_bytes: float, work: str, way_out: str = "") -> None:
     """Raise `TooLargeError` if `work` needs more than the memory limit. Call it before allocating."""
-    limit = get_config().memory_limit
-    if n_bytes > limit:
-        raise TooLargeError(
-            f"{work} needs {format_bytes(n_bytes)}, but the memory limit is {format_bytes(limit)}. "
-            f"Raise it with pgmfast.config(memory_limit=...){', or ' + way_out if way_out else ''}."
-        )
+    if n_bytes > get_config().memory_limit:
+        raise too_large(work, format_bytes(n_bytes), way_out)
+
+
+def too_large(work: str, size: str, way_out: str) -> TooLargeError:
+    return TooLargeError(
+        f"{work} needs {size}, but the memory limit is {format_bytes(get_config().memory_limit)}. "
+        f"Raise it with pgmfast.config(memory_limit=...){', or ' + way_out if way_out else ''}."
+    )
 
 
 def format_bytes(n_bytes: float) -> str:

@@ -12,6 +12,7 @@ from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, Generic, TypeVar
 
+from pgmfast._kernels.cpu import current_core, leave_core
 from pgmfast.core.config import get_config
 
 T = TypeVar("T")
@@ -95,7 +96,7 @@ def _run(
     job = _Job(function, items, gather)
     helpers: list[Future[None]] = []
     try:
-        helpers.extend(_pool().submit(copy_context().run, job.work) for _ in range(n_threads - 1))
+        helpers.extend(_pool().submit(copy_context().run, job.help) for _ in range(n_threads - 1))
         copy_context().run(job.work)  # the caller works too, and sees Ctrl-C between items
     finally:
         job.stopped = True
@@ -117,6 +118,12 @@ class _Job(Generic[T, R]):
         self.errors: dict[int, Exception] = {}
         self.stopped = False
         self.lock = threading.Lock()
+        self.callers_core = current_core()
+
+    def help(self) -> None:
+        # Linux often wakes a thread on its waker's core, and takes many milliseconds to move it.
+        leave_core(self.callers_core)
+        self.work()
 
     def work(self) -> None:
         _in_parallel.set(True)

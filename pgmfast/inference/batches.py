@@ -15,6 +15,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from pgmfast._kernels import INSTRUCTION_SET
 from pgmfast._kernels.columns import Columns
 from pgmfast._kernels.lanes import BYTES_PER_PARAMETER, N_LANES, LaneRunner
 from pgmfast._kernels.passes import PlanTooLarge
@@ -23,7 +24,6 @@ from pgmfast._kernels.topology import Topology
 from pgmfast._kernels.unrolled import Program
 from pgmfast.core.config import check_memory, get_config
 from pgmfast.core.errors import ImpossibleEvidenceError
-from pgmfast.core.graph import reachable
 from pgmfast.core.parallel import available_threads, parallel_sum, split
 from pgmfast.core.progress import Progress
 from pgmfast.core.rows import Rows, code_dtype
@@ -37,6 +37,7 @@ _MOST_PRODUCTS = 2e6  # a longer program would not stay in cache, and slicing wi
 _PLANNING_NS_PER_FACTOR = 2000
 _UNROLLING_NS_PER_PRODUCT = 5
 _SEARCH_EFFORT = 200
+_NS_PER_PRODUCT = {"avx512": 0.1, "avx2": 0.13, "baseline": 0.25}[INSTRUCTION_SET]
 
 
 class Lanes:
@@ -47,8 +48,9 @@ class Lanes:
         self.n_bytes = (
             8 * (N_LANES * program.n_cells + program.n_products) + BYTES_PER_PARAMETER * program.n_parameters
         )
-        beyond_cache = 1 + min(8 * N_LANES * program.n_cells / 1e6, 3)
-        self.ns_per_row = (0.12 * program.n_products + 0.05 * program.n_cells) * beyond_cache
+        beyond_cache = min(max(8 * N_LANES * program.n_cells / 7e5, 1), 4)
+        self.ns_per_row = _NS_PER_PRODUCT * program.n_products * beyond_cache
+        self.ns_per_row *= 3 if program.task in (Task.BEST, Task.DRAW) else 1  # tracing goes lane by lane
         self.runners = Workers(partial(LaneRunner, program))
 
 
@@ -242,8 +244,7 @@ def _plan_lanes(
     """The program for a task. Given the `observed` variables, it leaves out those barren in every row."""
     variables: Sequence[int] = range(graph.n_variables)
     if observed is not None and len(observed) + len(targets or ()) < graph.n_variables:
-        parents = [graph.scope(v)[:-1].tolist() for v in variables]
-        variables = sorted(reachable(parents, observed + (targets or ())))
+        variables = sorted(graph.ancestors(observed + (targets or ())))
     factors = variables if graph.directed else range(graph.n_factors)
     program = Program(topology, variables, factors, task, targets, effort, _MOST_PRODUCTS)
     return Lanes(program) if variables and program.n_products < math.inf else None

@@ -28,6 +28,7 @@ from pgmfast.inference.factor_graph import Evidence, FactorGraph, Potentials
 from pgmfast.inference.workers import Task, Workers, refuse
 
 _NS_PER_DRAWN_VARIABLE = 25
+_MODEST_BYTES = 2e8  # a plan for all marginals that is smaller than this is run without a second thought
 
 
 class ExactEngine:
@@ -50,6 +51,12 @@ class ExactEngine:
     def marginals(self, potentials: Potentials, evidence: Evidence) -> tuple[float, np.ndarray]:
         """The log-evidence, and every variable's distribution, end to end."""
         out = np.zeros(self.graph.n_states)
+        if self.graph.directed:
+            try:
+                return self._solve(potentials, evidence, Task.MARGINALS, None, out, _MODEST_BYTES), out
+            except PlanTooLarge as error:
+                if self._cheaper_apart(potentials, evidence, error.args[0]):
+                    return self._marginals_apart(potentials, evidence)
         return self._solve(potentials, evidence, Task.MARGINALS, None, out), out
 
     def factor_marginals(self, potentials: Potentials, evidence: Evidence) -> tuple[float, np.ndarray]:
@@ -82,10 +89,9 @@ class ExactEngine:
         The other variables are summed out, and keep the evidence's codes.
         """
         states = np.maximum(evidence.codes, 0)
+        outputs = None, Columns.of_row(states), k > 1
         solver = self._solvers.take()
-        log_weight = self._run(
-            solver, potentials, evidence, Task.BEST, variables, None, Columns.of_row(states), k > 1
-        )
+        log_weight = self._run(solver, potentials, evidence, Task.BEST, variables, outputs)
         found = [(log_weight, states)] if k == 1 else _best_first(solver, log_weight, states, k)
         self._give_back(solver)
         if variables is not None:
@@ -100,15 +106,14 @@ class ExactEngine:
         codes, cards = evidence.codes.tolist(), self._cards
         columns = [np.full(n, max(code, 0), code_dtype(card)) for code, card in zip(codes, cards)]
         filled = Columns(columns, n)
-        row = Rows([None if code == BLANK else np.int32([code]) for code in codes], cards, 1)
 
         def draw(span: tuple[int, int]) -> None:
             solver = self._solvers.take()
-            self._run(solver, potentials, evidence, Task.DRAW, None, None, filled, False, *span, seed)
+            self._run(solver, potentials, evidence, Task.DRAW, None, (None, filled, False, *span, seed))
             self._give_back(solver)
 
         # Each chunk repeats the forward pass, so a large tree's threads are spent on that instead.
-        forward_ns = self._batches.sliced_cost(potentials, row, Task.DRAW, None)
+        forward_ns = self._batches.sliced_cost(potentials, self._as_row(evidence), Task.DRAW, None)
         chunks = split(n, _NS_PER_DRAWN_VARIABLE * len(cards), ns_per_chunk=forward_ns)
         parallel_map(draw, chunks, max_threads=1 if forward_ns > 1e6 or evidence.likelihoods else None)
         return columns
@@ -128,7 +133,7 @@ class ExactEngine:
     def complete(
         self, potentials: Potentials, rows: Rows, variables: Sequence[int] | None = None
     ) -> list[np.ndarray | None]:
-        """Columns with each row's blanks at their best joint state; None for a variable that is summed out."""
+        """Columns with each row's blanks at their best joint state; None for a summed-out variable."""
         return self._batches.fill(potentials, rows, Task.BEST, variables)
 
     def draw(self, potentials: Potentials, rows: Rows, seed: int) -> list[np.ndarray | None]:
@@ -173,10 +178,11 @@ class ExactEngine:
         task: Task,
         targets: Sequence[int] | None = None,
         out: np.ndarray | None = None,
+        most_bytes: float | None = None,
     ) -> float:
         solver = self._solvers.take()
         try:
-            return self._run(solver, potentials, evidence, task, targets, out)
+            return self._run(solver, potentials, evidence, task, targets, (out,), most_bytes)
         finally:
             self._give_back(solver)
 
@@ -187,18 +193,53 @@ class ExactEngine:
         evidence: Evidence,
         task: Task,
         targets: Sequence[int] | None,
-        *outputs: Any,
+        outputs: tuple[Any, ...],
+        most_bytes: float | None = None,
     ) -> float:
-        """Solve one row; `outputs` are those of `RowSolver.solve_one`."""
+        """Solve one row; `outputs` are those of `RowSolver.solve_one`. Past `most_bytes`: `PlanTooLarge`."""
         soft, log_scale = self._scaled(evidence) if evidence.likelihoods else ({}, 0.0)
-        solver.pose(potentials, task, targets, get_config().memory_limit)
+        limit = get_config().memory_limit
+        solver.pose(potentials, task, targets, limit if most_bytes is None else min(limit, most_bytes))
         try:
             log_weight = solver.solve_one(evidence.codes, soft, *outputs) + log_scale + potentials.log_scale
         except PlanTooLarge as error:
+            if most_bytes is not None:
+                raise
             refuse(error)
         if log_weight == -math.inf and task is not Task.EVIDENCE:
             raise ImpossibleEvidenceError("the evidence has probability zero under this model")
         return log_weight
+
+    def _cheaper_apart(self, potentials: Potentials, evidence: Evidence, n_bytes: float) -> bool:
+        """Whether barren variables are better asked for one by one than in a plan of `n_bytes`.
+
+        One at a time, each brings in only its own ancestors. That is how a diagnostic network with
+        thousands of unobserved findings stays cheap.
+        """
+        row, budget_ns = self._as_row(evidence), n_bytes if n_bytes < get_config().memory_limit else 6e10
+        for variable in reversed(self._barren(evidence)):
+            budget_ns -= self._batches.sliced_cost(potentials, row, Task.JOINT, [variable])
+            if budget_ns < 0:
+                return False
+        return True
+
+    def _marginals_apart(self, potentials: Potentials, evidence: Evidence) -> tuple[float, np.ndarray]:
+        out = np.zeros(self.graph.n_states)
+        log_evidence, views = (
+            self._solve(potentials, evidence, Task.MARGINALS, (), out),
+            self.graph.by_variable(out),
+        )
+        for variable in self._barren(evidence):
+            views[variable][:] = self.joint(potentials, evidence, [variable])
+        return log_evidence, out
+
+    def _barren(self, evidence: Evidence) -> list[int]:
+        """The variables with no evidence at or below them."""
+        observed = [*np.flatnonzero(evidence.codes != BLANK).tolist(), *evidence.likelihoods]
+        return sorted(set(range(self.graph.n_variables)) - self.graph.ancestors(observed))
+
+    def _as_row(self, evidence: Evidence) -> Rows:
+        return Rows([None if code == BLANK else np.int32([code]) for code in evidence.codes], self._cards, 1)
 
     def _scaled(self, evidence: Evidence) -> tuple[dict[int, np.ndarray], float]:
         """Soft evidence with no weight above 1, and the log of what was taken out of it."""
@@ -215,7 +256,7 @@ class ExactEngine:
 def _best_first(
     solver: RowSolver, log_weight: float, states: np.ndarray, k: int
 ) -> list[tuple[float, np.ndarray]]:
-    """Lawler's partition: each next best state is an earlier one with one more choice forced, further down."""
+    """Lawler's partition: the next best state is an earlier one with one more choice forced, lower down."""
     found: list[tuple[float, np.ndarray]] = []
     candidates: list[tuple[float, list[tuple[int, int]]]] = [(0.0, [])]
     while candidates and len(found) < k:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from pgmfast.core.graph import reachable
 from pgmfast.core.rows import BLANK
 
 
@@ -23,17 +24,21 @@ class FactorGraph:
         self.cards = np.array(cards, dtype=np.int32)
         self.directed = directed
         self.n_variables, self.n_factors = len(cards), len(scopes)
-        self.scope_starts = _starts(np.fromiter(map(len, scopes), np.int64, len(scopes)))
+        self.scope_starts = starts_of(np.fromiter(map(len, scopes), np.int64, len(scopes)))
         self.scope_variables = np.fromiter(chain.from_iterable(scopes), np.int32, self.scope_starts[-1])
         sizes = np.multiply.reduceat(
             np.append(self.cards[self.scope_variables], 1), self.scope_starts, dtype=np.int64
         )
-        self.table_starts = _starts(np.where(np.diff(self.scope_starts) > 0, sizes[:-1], 1))
-        self.state_starts = _starts(self.cards)  # into arrays with an entry per variable and state
+        self.table_starts = starts_of(np.where(np.diff(self.scope_starts) > 0, sizes[:-1], 1))
+        self.state_starts = starts_of(self.cards)  # into arrays with an entry per variable and state
         self.n_cells, self.n_states = int(self.table_starts[-1]), int(self.state_starts[-1])
 
     def scope(self, factor: int) -> np.ndarray:
         return self.scope_variables[self.scope_starts[factor] : self.scope_starts[factor + 1]]
+
+    def ancestors(self, variables: Iterable[int]) -> set[int]:
+        """In a directed graph, `variables` and all that they descend from."""
+        return reachable([self.scope(v)[:-1].tolist() for v in range(self.n_variables)], variables)
 
     def table(self, flat: np.ndarray, factor: int) -> np.ndarray:
         """One factor's part of a flat array, as a view with the factor's shape."""
@@ -92,7 +97,8 @@ class Evidence(NamedTuple):
         return cls(np.full(graph.n_variables, BLANK, dtype=np.int32))
 
 
-def _starts(sizes: np.ndarray) -> np.ndarray:
+def starts_of(sizes: np.ndarray) -> np.ndarray:
+    """Where each of several runs begins when they lie end to end, and where the last one stops."""
     starts = np.zeros(len(sizes) + 1, dtype=np.int64)
     np.cumsum(sizes, out=starts[1:])
     return starts

@@ -10,7 +10,7 @@ from pgmfast._kernels import wires
 from pgmfast.core.config import check_memory
 from pgmfast.core.errors import ImpossibleEvidenceError
 from pgmfast.inference.factor_graph import Evidence, FactorGraph, Potentials
-from pgmfast.inference.factor_graph import _starts as starts_of
+from pgmfast.inference.factor_graph import starts_of
 from pgmfast.inference.forward import parents_first
 
 IMPOSSIBLE = "the evidence is impossible: it has probability zero under the model"
@@ -78,6 +78,11 @@ class Wiring:
     def sweep_ns(self) -> float:
         """Roughly the time of one sampler's sweep, in one lane."""
         return 1.0 + 0.7 * int(self.message_starts[-1]) + 1.5 * int(self.cards[self.order].sum())
+
+    @property
+    def message_ns(self) -> float:
+        """Roughly the time that it takes to update every message."""
+        return 1.0 + 2.0 * int(self.prefix_starts[-1]) + 10.0 * int(self.message_starts[-1])
 
     def _visiting_order(self, variables: np.ndarray, factors: np.ndarray) -> np.ndarray:
         if self.graph.directed:

@@ -7,12 +7,12 @@ from enum import IntEnum
 from typing import Generic, NoReturn, TypeVar
 
 from pgmfast._kernels.passes import PlanTooLarge
-from pgmfast.core.config import check_memory
+from pgmfast.core.config import format_bytes, too_large
 
 T = TypeVar("T")
 
 _WAY_OUT = 'use an approximate method: method="loopy", "mean_field", "gibbs" or "importance"'
-_UNCOUNTED_BYTES = 8e30
+_UNCOUNTED_BYTES = 8e20  # where the search for an order gives up
 
 
 class Task(IntEnum):
@@ -28,7 +28,7 @@ class Task(IntEnum):
 
 
 class Workers(Generic[T]):
-    """Idle workers. A thread takes one and gives it back, so that its buffers and cached orders are reused."""
+    """Idle workers. A thread takes one and gives it back, so its buffers and cached orders are reused."""
 
     def __init__(self, make: Callable[[], T]):
         self._make = make
@@ -44,9 +44,6 @@ class Workers(Generic[T]):
 
 def refuse(error: PlanTooLarge) -> NoReturn:
     """Raise the `TooLargeError` for a plan that a kernel found too large."""
-    n_bytes = min(error.args[0], _UNCOUNTED_BYTES)
-    try:
-        check_memory(n_bytes, "Exact inference on this model", _WAY_OUT)
-    except MemoryError as refusal:
-        raise refusal from None
-    raise MemoryError(f"exact inference on this model needs {n_bytes:.3g} bytes") from None
+    n_bytes = error.args[0]
+    size = format_bytes(n_bytes) if n_bytes < _UNCOUNTED_BYTES else f"over {format_bytes(_UNCOUNTED_BYTES)}"
+    raise too_large("Exact inference on this model", size, _WAY_OUT) from None

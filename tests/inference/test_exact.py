@@ -232,7 +232,7 @@ def test_a_long_lattice_is_swept_across_its_width():
     assert log_partition == pytest.approx((graph.n_variables - graph.n_factors) * math.log(2))
 
 
-@pytest.mark.parametrize("side", [14, 120])
+@pytest.mark.parametrize("side", [14, 60])
 def test_a_tree_past_the_memory_limit_is_refused(side):
     graph = lattice(side, side)
     engine, potentials = ExactEngine(graph), Potentials(np.ones(graph.n_cells))
@@ -267,3 +267,29 @@ def test_queries_from_several_threads_at_once():
         answers = list(pool.map(lambda evidence: engine.marginals(potentials, evidence)[1], questions))
     for evidence, answer in zip(questions, answers):
         assert_array_equal(answer, ExactEngine(graph).marginals(potentials, evidence)[1])
+
+
+def test_marginals_of_many_unobserved_findings_need_no_common_tree():
+    rng = np.random.default_rng(5)
+    scopes = [[v] for v in range(80)] + [[*rng.choice(80, 4, replace=False), v] for v in range(80, 380)]
+    graph = FactorGraph([2] * 380, scopes, directed=True)
+    potentials = Potentials(rng.dirichlet([1, 1], graph.n_cells // 2).ravel())
+    evidence = Evidence.empty(graph)
+    evidence.codes[80] = 1
+    found = graph.by_variable(ExactEngine(graph).marginals(potentials, evidence)[1])
+    tables = graph.tables(potentials.values)
+    for finding in (81, 200, 379):
+        factors = [*({*scopes[80], *scopes[finding]} - {80, finding}), 80, finding]
+        small = FactorGraph([2] * len(factors), [[factors.index(v) for v in scopes[f]] for f in factors])
+        values = Potentials(np.concatenate([tables[factor].ravel() for factor in factors]))
+        joint = joint_table(small, values, [-1] * (len(factors) - 2) + [1, -1])
+        assert_allclose(found[finding], marginal(joint, [len(factors) - 1]))
+        assert_allclose(found[factors[0]], marginal(joint, [0]))
+
+
+def test_a_forward_pass_reuses_its_memory():
+    graph = lattice(15, 60)
+    potentials = Potentials(np.random.default_rng(6).random(graph.n_cells))
+    expected = ExactEngine(graph).marginals(potentials, Evidence.empty(graph))[0]
+    with pf.config(memory_limit="20MB"):
+        assert ExactEngine(graph).log_evidence(potentials, Evidence.empty(graph)) == pytest.approx(expected)
