@@ -1,4 +1,4 @@
-"""Kernel sums, grids, histograms and neighbour searches on clustered data; fit and query are timed together."""
+"""Kernel sums, grids, histograms and neighbour searches on clustered data, timing fit and query together."""
 
 import numpy as np
 import pytest

@@ -33,16 +33,18 @@ PF_INLINE uint64_t pf_floats_above(pf_floats a, float b) {
 #elif PF_WIDTH == 4
 PF_INLINE pf_vec pf_vec_max(pf_vec a, pf_vec b) { return _mm256_max_pd(a, b); }
 PF_INLINE pf_vec pf_vec_min(pf_vec a, pf_vec b) { return _mm256_min_pd(a, b); }
-PF_INLINE uint64_t pf_vec_below(pf_vec a, pf_vec b) { return _mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_NGE_UQ)); }
+PF_INLINE uint64_t pf_vec_below(pf_vec a, pf_vec b) {
+    return _mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_NGE_UQ));
+}
 PF_INLINE uint64_t pf_floats_above(pf_floats a, float b) {
     return _mm256_movemask_ps(_mm256_cmp_ps(a, _mm256_set1_ps(b), _CMP_NLE_UQ));
 }
 #else
 PF_INLINE pf_vec pf_vec_max(pf_vec a, pf_vec b) { return pf_vec_if_below(b, a, a, b); }
 PF_INLINE pf_vec pf_vec_min(pf_vec a, pf_vec b) { return pf_vec_if_below(a, b, a, b); }
-PF_INLINE uint64_t pf_vec_below(pf_vec a, pf_vec b) { return !(a[0] >= b[0]) | !(a[1] >= b[1]) << 1; }
+PF_INLINE uint64_t pf_vec_below(pf_vec a, pf_vec b) { return 3 - (a[0] >= b[0]) - 2 * (a[1] >= b[1]); }
 PF_INLINE uint64_t pf_floats_above(pf_floats a, float b) {
-    return !(a[0] <= b) | !(a[1] <= b) << 1 | !(a[2] <= b) << 2 | !(a[3] <= b) << 3;
+    return 15 - (a[0] <= b) - 2 * (a[1] <= b) - 4 * (a[2] <= b) - 8 * (a[3] <= b);
 }
 #endif
 

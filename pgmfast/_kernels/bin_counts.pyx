@@ -53,7 +53,9 @@ def extremes(const double[:, :] rows):
     return result
 
 
-def power_sums(const double[:, :] rows, const double[::1] weights, const double[:] origins, const double[:] scales):
+def power_sums(
+    const double[:, :] rows, const double[::1] weights, const double[:] origins, const double[:] scales
+):
     """The weighted sums of u, u^2 and u^3 in each column, where u = (x - origin) scale, as a (3, d) array."""
     result = np.zeros((3, rows.shape[1]))
     cdef double[:, ::1] sums = result
@@ -104,7 +106,9 @@ cdef class Bins:
     def __reduce__(self):
         return Bins, (np.split(np.asarray(self.edges), self.firsts[1 : len(self.firsts) - 1]),)
 
-    cdef void locate(self, Py_ssize_t axis, const double* values, Py_ssize_t count, int32_t* bins) noexcept nogil:
+    cdef void locate(
+        self, Py_ssize_t axis, const double* values, Py_ssize_t count, int32_t* bins
+    ) noexcept nogil:
         """Each value's bin, or -1 outside. Equal widths are divided by, and the edges settle close calls."""
         cdef const double* edges = &self.edges[self.firsts[axis]]
         cdef Py_ssize_t i, n_bins = self.firsts[axis + 1] - self.firsts[axis] - 1
@@ -121,26 +125,30 @@ cdef class Bins:
                 bins[i] = <int32_t> place
                 n_close += fabs(place - bins[i] - 0.5) >= safe
             for i in range(count if n_close else 0):
-                guess = bins[i]
-                bins[i] = min(guess + (values[i] >= edges[guess + 1]) - (values[i] < edges[guess]), n_bins - 1)
+                guess = bins[i] + (values[i] >= edges[bins[i] + 1]) - (values[i] < edges[bins[i]])
+                bins[i] = min(guess, n_bins - 1)
         for i in range(count):
             bins[i] = bins[i] if (values[i] >= low) & (values[i] <= high) else -1
 
     def codes(self, const double[:, :] rows, int32_t[:, :] out):
         """Fill `out` with the bin of each value, or -1 outside."""
         cdef double buffer[BLOCK]
+        cdef const double* values
         cdef int32_t bins[BLOCK]
         cdef Py_ssize_t start = 0, count, axis, i
         with nogil:
             while start < rows.shape[0]:
                 count = min(<Py_ssize_t> BLOCK, rows.shape[0] - start)
                 for axis in range(rows.shape[1]):
-                    self.locate(axis, read_block(&rows[start, axis], rows.strides[0], count, buffer), count, bins)
+                    values = read_block(&rows[start, axis], rows.strides[0], count, buffer)
+                    self.locate(axis, values, count, bins)
                     for i in range(count):
                         out[start + i, axis] = bins[i]
                 start += count
 
-    cdef void find_cells(self, const double[:, :] rows, Py_ssize_t start, Py_ssize_t count, int32_t* cells) noexcept nogil:
+    cdef void find_cells(
+        self, const double[:, :] rows, Py_ssize_t start, Py_ssize_t count, int32_t* cells
+    ) noexcept nogil:
         """Each row's cell in C order, or -1 outside."""
         cdef double buffer[BLOCK]
         cdef int32_t bins[BLOCK]
@@ -205,7 +213,9 @@ cdef inline void search_edges(
         n_bins -= half
 
 
-def spread(const double[:, :] rows, const double[::1] weights, const double[::1] lows, const double[::1] steps, shape):
+def spread(
+    const double[:, :] rows, const double[::1] weights, const double[::1] lows, const double[::1] steps, shape
+):
     """Each row's weight, shared among the 4^d nearest lattice points by cubic Lagrange interpolation.
 
     Lattice point i along an axis lies at low + (i - 1) step. Rows must lie from point 1 to point size - 3.
@@ -226,7 +236,7 @@ def spread(const double[:, :] rows, const double[::1] weights, const double[::1]
                 corners[i] = 0
             for axis in range(n_axes):
                 values = read_block(&rows[start, axis], rows.strides[0], count, buffer)
-                cubic_shares(values, count, lows[axis], 1 / steps[axis], strides[axis], corners, shares[axis][0])
+                cubic_shares(values, count, lows[axis], steps[axis], strides[axis], corners, shares[axis][0])
             for i in range(count):
                 weight = 1 if weights is None else weights[start + i]
                 if n_axes == 1:
@@ -246,12 +256,12 @@ def spread(const double[:, :] rows, const double[::1] weights, const double[::1]
 
 
 cdef inline void cubic_shares(
-    const double* values, Py_ssize_t count, double low, double scale, int32_t stride, int64_t* corners,
+    const double* values, Py_ssize_t count, double low, double step, int32_t stride, int64_t* corners,
     double* shares,
 ) noexcept nogil:
     cdef Py_ssize_t i
     cdef int32_t cell
-    cdef double t
+    cdef double t, scale = 1 / step
     for i in range(count):
         t = (values[i] - low) * scale
         cell = <int32_t> t

@@ -1,5 +1,6 @@
 import numpy as np
 
+from pgmfast._kernels.leaf_tiles import TileReader
 from pgmfast._kernels.point_tree import Walker
 from pgmfast._kernels.proxy_points import ProxyTable
 
@@ -7,5 +8,11 @@ SHAPES: tuple[str, ...]
 MAX_PROXIES: int
 
 def weighted_sums(
-    walker: Walker, table: ProxyTable | None, shape: str, radii: np.ndarray, own: np.ndarray | None, out: np.ndarray,
+    walker: Walker,
+    reader: TileReader | None,
+    table: ProxyTable | None,
+    shape: str,
+    radii: np.ndarray,
+    own: np.ndarray | None,
+    out: np.ndarray,
 ) -> None: ...

@@ -6,10 +6,13 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
 from pgmfast._kernels.helpers cimport PF_WIDTH, pf_splat, pf_vec, pf_vec_sum
+from pgmfast._kernels.leaf_tiles cimport (
+    TileReader, Tiles, centre_queries, may_be_within, multiply_next, screen_base,
+)
 from pgmfast._kernels.point_tree cimport (
-    GROUP, LANE_STRIDE, LEAF_BUFFER, Node, Walk, Walker, box_distance, descend, keep_within, leaf_distances,
-    next_visit, owners_in_node, pf_load, pf_store, pf_vec_below, pf_vec_largest, pf_vec_max, pf_vec_min,
-    pf_vec_sqrt, pf_vec_if_below, pop_lane, pop_vector,
+    GROUP, LANE_STRIDE, LEAF_BUFFER, PF_FLOAT_WIDTH, Node, Walk, Walker, box_distance, descend, keep_within,
+    leaf_distances, next_visit, owners_in_node, pf_load, pf_store, pf_vec_below, pf_vec_largest, pf_vec_max,
+    pf_vec_min, pf_vec_sqrt, pf_vec_if_below, pop_lane, pop_vector,
 )
 from pgmfast._kernels.proxy_points cimport Proxies, ProxyTable
 
@@ -44,11 +47,16 @@ cdef struct Sums:
 
 
 def weighted_sums(
-    Walker walker, ProxyTable table, str shape, const double[:] radii, const int64_t[::1] own, double[::1] out
+    Walker walker, TileReader reader, ProxyTable table, str shape, const double[:] radii,
+    const int64_t[::1] own, double[::1] out,
 ):
-    """Fill `out` at the walker's queries, for a kernel whose peak is 1. `table` and `own` may be None."""
+    """Fill `out` at the walker's queries, for a kernel whose peak is 1.
+
+    `reader` (of single-precision tiles, to screen leaves), `table` and `own` may each be None.
+    """
     cdef const double[::1] weights = walker.tree.weights, node_weights = walker.tree.node_weights
     cdef const Proxies* proxies = NULL if table is None else &table.proxies
+    cdef const Tiles* tiles = NULL if reader is None else &reader.tiles
     cdef Sums sums
     cdef Py_ssize_t lane
     sums.walk, sums.shape = &walker.walk, SHAPES.index(shape)
@@ -59,7 +67,7 @@ def weighted_sums(
             for lane in range(GROUP):
                 sums.radii[lane] = radii[sums.walk.queries[min(lane, sums.walk.size - 1)]]
                 sums.limits[lane], sums.totals[lane] = first_square_beyond(sums.radii[lane]), 0
-            sum_group(&sums, proxies)
+            sum_group(&sums, tiles, proxies)
             for lane in range(sums.walk.size):
                 out[sums.walk.queries[lane]] = sums.totals[lane]
 
@@ -72,7 +80,7 @@ cdef inline double first_square_beyond(double radius) noexcept nogil:
     return square
 
 
-cdef void sum_group(Sums* sums, const Proxies* proxies) noexcept nogil:
+cdef void sum_group(Sums* sums, const Tiles* tiles, const Proxies* proxies) noexcept nogil:
     cdef Walk* walk = sums.walk
     cdef const Node* node
     while node := next_visit(walk):
@@ -82,8 +90,28 @@ cdef void sum_group(Sums* sums, const Proxies* proxies) noexcept nogil:
         if node.child and walk.active:
             descend(walk)
             continue
+        if tiles:
+            screen_leaf(walk, tiles, sums.limits)
         while walk.active:
             add_leaf(sums, pop_lane(&walk.active))
+
+
+cdef void screen_leaf(Walk* walk, const Tiles* tiles, const double* limits) noexcept nogil:
+    """Leave active only the queries that may have a point of the leaf within their limit."""
+    cdef double norms[GROUP]
+    cdef float products[4 * LEAF_BUFFER]
+    cdef Py_ssize_t lanes[4]
+    cdef Py_ssize_t i, part, at, count = walk.nodes[walk.node].stop - walk.nodes[walk.node].start
+    cdef uint64_t rest = walk.active, near
+    cdef double base
+    centre_queries(walk, tiles, <float*> tiles.offsets, norms)
+    while rest:
+        for i in range(multiply_next(walk, tiles, &rest, lanes, &products[0])):
+            base, near = screen_base(walk, tiles, norms[lanes[i]]), 0
+            for part in range((count + PF_FLOAT_WIDTH - 1) // PF_FLOAT_WIDTH):
+                at = i * LEAF_BUFFER + part * PF_FLOAT_WIDTH
+                near |= may_be_within(products + at, base, limits[lanes[i]])
+            walk.active ^= <uint64_t> (near == 0) << lanes[i]
 
 
 cdef void add_enclosed(Sums* sums, const Proxies* proxies) noexcept nogil:
@@ -114,7 +142,7 @@ cdef bint add_proxies(Sums* sums, const Proxies* proxies, Py_ssize_t lane) noexc
     cdef double squared[MOST_PROXIES + PF_WIDTH]
     cdef double query, side, step, radius = sums.radii[lane]
     cdef Py_ssize_t axis, k, i, at, size = 1
-    if sums.shape >= TRIANGULAR and walk.gaps[lane] == 0:  # these are polynomials only to one side of the peak
+    if sums.shape >= TRIANGULAR and walk.gaps[lane] == 0:  # these have a kink at the peak
         return False
     squared[0] = 0
     for axis in range(walk.n_axes - 1, -1, -1):
@@ -126,7 +154,8 @@ cdef bint add_proxies(Sums* sums, const Proxies* proxies, Py_ssize_t lane) noexc
                 squared[k * size + i] = squared[i] + step * step
         size *= proxies.order
     pf_store(squared + size, pf_splat(INFINITY))
-    cdef double total = profile_sum(sums, lane, squared, proxies.weights + proxies.slots[walk.node] * size, size)
+    cdef const double* weights = proxies.weights + proxies.slots[walk.node] * size
+    cdef double total = profile_sum(sums, lane, squared, weights, size)
     # The proxies' weights have mixed signs: refuse a sum that is a small remainder of much larger terms.
     cdef double peak = pf_vec_largest(profile(sums.shape, pf_splat(walk.gaps[lane]), radius))
     if 32 * (sums.totals[lane] + total) < sums.node_weights[walk.node] * peak:

@@ -10,12 +10,14 @@ from libc.float cimport DBL_EPSILON, DBL_MAX
 from libc.math cimport INFINITY, M_LOG2E, fabs, log, sqrt, tgamma
 from libc.stdint cimport int64_t, uint64_t
 
-from pgmfast._kernels.helpers cimport PF_WIDTH, pf_as_double, pf_exp, pf_popcount, pf_splat, pf_vec, pf_vec_sum
+from pgmfast._kernels.helpers cimport (
+    PF_WIDTH, pf_as_double, pf_exp, pf_popcount, pf_splat, pf_vec, pf_vec_sum,
+)
 from pgmfast._kernels.leaf_tiles cimport TileReader, Tiles, centre_queries, multiply_next
 from pgmfast._kernels.point_tree cimport (
-    GROUP, LANE_STRIDE, LEAF_BUFFER, Node, Walk, Walker, axis_distance, box_distance, descend, in_vector, leaf_distances,
-    next_visit, owners_in_node, pf_load, pf_store, pf_vec_below, pf_vec_exp, pf_vec_exps, pf_vec_keep,
-    pf_vec_largest, pf_vec_max, pf_vec_min, pf_vec_sqrt, pop_lane, pop_vector,
+    GROUP, LANE_STRIDE, LEAF_BUFFER, Node, Walk, Walker, axis_distance, box_distance, descend, in_vector,
+    leaf_distances, next_visit, owners_in_node, pf_load, pf_store, pf_vec_below, pf_vec_exp, pf_vec_exps,
+    pf_vec_keep, pf_vec_largest, pf_vec_max, pf_vec_min, pf_vec_sqrt, pop_lane, pop_vector,
 )
 from pgmfast._kernels.proxy_points cimport MAX_ORDER, MAX_PROXY_AXES, Proxies, ProxyTable
 
@@ -123,7 +125,9 @@ cdef inline void rebase(Sums* sums, Py_ssize_t lane, double shift) noexcept nogi
         sums.errors[lane] *= ratio
 
 
-cdef inline void settle(Sums* sums, Py_ssize_t first, uint64_t lanes, pf_vec value, pf_vec error) noexcept nogil:
+cdef inline void settle(
+    Sums* sums, Py_ssize_t first, uint64_t lanes, pf_vec value, pf_vec error
+) noexcept nogil:
     """Book the node for some of a vector of lanes, which then go no deeper."""
     pf_store(sums.totals + first, pf_load(sums.totals + first) + pf_vec_keep(lanes, value))
     pf_store(sums.errors + first, pf_load(sums.errors + first) + pf_vec_keep(lanes, error))
@@ -133,8 +137,8 @@ cdef inline void settle(Sums* sums, Py_ssize_t first, uint64_t lanes, pf_vec val
 cdef inline void skip_negligible(Sums* sums, Py_ssize_t first) noexcept nogil:
     """In a vector of lanes, drop the queries that can afford to count the whole node as error."""
     cdef pf_vec ceiling = in_units(sums, first, log_ceilings(sums, first))
-    cdef uint64_t skipped = pf_vec_below(ceiling, allowances(sums, first)) & in_vector(sums.walk.active, first)
-    settle(sums, first, skipped, pf_splat(0), ceiling)
+    cdef uint64_t affordable = pf_vec_below(ceiling, allowances(sums, first))
+    settle(sums, first, affordable & in_vector(sums.walk.active, first), pf_splat(0), ceiling)
 
 
 # Leaves
@@ -156,7 +160,9 @@ cdef void multiply_leaf(Sums* sums, const Tiles* tiles) noexcept nogil:
     cdef double products[4 * LEAF_BUFFER]
     cdef Py_ssize_t lanes[4]
     cdef Py_ssize_t i, first, lane
-    cdef double reach, radius = tiles.radii[walk.node], precision = DBL_EPSILON * (4 + sqrt(walk.n_axes)) / 8
+    cdef double* terms
+    cdef double offset, doubt, radius = tiles.radii[walk.node]
+    cdef double precision = DBL_EPSILON * (4 + sqrt(walk.n_axes)) / 8
     cdef uint64_t rest = walk.active
     cdef pf_vec gap
     centre_queries(walk, tiles, <double*> tiles.offsets, norms)
@@ -168,9 +174,24 @@ cdef void multiply_leaf(Sums* sums, const Tiles* tiles) noexcept nogil:
     while walk.active:
         for i in range(multiply_next(walk, tiles, &walk.active, lanes, &products[0])):
             lane = lanes[i]
-            reach = sqrt(norms[lane]) + radius
-            if not add_terms(sums, lane, products + i * LEAF_BUFFER, norms[lane] / -2, precision * reach * reach):
+            terms, offset = products + i * LEAF_BUFFER, norms[lane] / -2
+            doubt = precision * (sqrt(norms[lane]) + radius) ** 2
+            if sums.exponential:
+                offset, doubt = 0, doubt * take_roots(sums, terms, norms[lane])
+            if not add_terms(sums, lane, terms, offset, doubt):
                 subtract_leaf(sums, lane)
+
+
+cdef inline double take_roots(const Sums* sums, double* terms, double norm) noexcept nogil:
+    """Turn products with unweighted tiles into ln w - r. Returns the most by which their errors grow."""
+    cdef const Node* leaf = sums.walk.nodes + sums.walk.node
+    cdef Py_ssize_t i, n_vectors = (leaf.stop - leaf.start + PF_WIDTH - 1) // PF_WIDTH
+    cdef double nearest = sqrt(norm - 2 * largest_term(terms, n_vectors))
+    cdef pf_vec root
+    for i in range(n_vectors):
+        root = pf_vec_sqrt(norm - pf_load(terms + i * PF_WIDTH) * 2.0)
+        pf_store(terms + i * PF_WIDTH, pf_load(sums.log_weights + leaf.start + i * PF_WIDTH) - root)
+    return 2 / nearest
 
 
 cdef inline bint add_terms(
@@ -201,7 +222,7 @@ cdef inline bint add_terms(
 
 
 cdef inline double above_exp(double x) noexcept nogil:
-    """A quick bound on exp(x), for x < 709: the chord of 2^t between whole t, written straight into the bits."""
+    """A quick bound on exp(x), for x < 709: the chord of 2^t between whole t, written into the bits."""
     return pf_as_double(<int64_t> ((max(x, -600.0) * M_LOG2E + 1023.001) * 2.0**52))
 
 
@@ -256,7 +277,7 @@ cdef void try_proxies(Sums* sums, const Proxies* proxies, uint64_t wanted, Py_ss
 
 
 cdef inline bint worth_proxies(const Walk* walk, const Proxies* proxies, uint64_t lanes) noexcept nogil:
-    """A term from a leaf costs about 40 multiply-adds, and one from the proxies 1 and a share of their exps."""
+    """A term from a leaf costs about 40 multiply-adds, one from the proxies 1 and a share of their exps."""
     cdef Py_ssize_t count = walk.nodes[walk.node].stop - walk.nodes[walk.node].start
     return pf_popcount(lanes) * count * 40 > (proxies.size + 20 * walk.n_axes * proxies.order) * PF_WIDTH
 
@@ -278,7 +299,8 @@ cdef inline pf_vec proxy_error(const Sums* sums, const Proxies* proxies, Py_ssiz
         gap = axis_distance(walk, first, axis, False)
         near = pf_vec_exp(pf_vec_min(gap * gap * 0.25, pf_splat(600))) * (1.09 * sqrt(sums.factorial))
         far = power(pf_vec_max(gap * gap, pf_splat(4 * order)), order // 2)
-        error = pf_vec_min(near, far) * power(pf_splat((high[axis] - low[axis]) / 4), order) * (2 / sums.factorial)
+        error = power(pf_splat((high[axis] - low[axis]) / 4), order) * (2 / sums.factorial)
+        error = error * pf_vec_min(near, far)
         total = total + error + total * error
     # Beyond this the clipped exp is no bound, and the powers overflow.
     return total + pf_vec_max(pf_load(walk.gaps + first) - 1e12, pf_splat(0))
@@ -318,7 +340,8 @@ cdef pf_vec proxy_sum(const Walk* walk, const Proxies* proxies, Py_ssize_t first
         if walk.n_axes == 1:
             total = total + factors[0][k] * weights[k]
         else:
-            total = total + factors[0][k] * bilinear(weights + k * order * order, factors[1], factors[2], order)
+            total = total + factors[0][k] * bilinear(weights, factors[1], factors[2], order)
+            weights += order * order
     return total
 
 

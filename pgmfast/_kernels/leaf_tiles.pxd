@@ -1,12 +1,14 @@
 # Leaves repacked so that distances come from a matrix product: with x and q measured from the leaf's own
-# centre, -|q - x|^2 / 2 = (q . x - |x|^2 / 2) - |q|^2 / 2, and the rounding depends only on the leaf's radius.
+# centre, -|q - x|^2 / 2 = (q . x - |x|^2 / 2) - |q|^2 / 2, and rounding depends on the leaf's size alone.
 from cython cimport floating
+from libc.float cimport FLT_EPSILON
+from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int64_t, uint64_t
 
 from pgmfast._kernels.helpers cimport PF_WIDTH, pf_splat, pf_vec
 from pgmfast._kernels.point_tree cimport (
-    LANE_STRIDE, LEAF_BUFFER, Walk, pf_load, pf_store, pf_tile_product, pf_tile_product_floats,
-    pop_lane, pop_vector,
+    LANE_STRIDE, LEAF_BUFFER, PF_FLOAT_WIDTH, Walk, pf_floats_above, pf_load, pf_load_floats, pf_store,
+    pf_tile_product, pf_tile_product_floats, pop_lane, pop_vector,
 )
 
 
@@ -23,7 +25,9 @@ cdef class TileReader:
     cdef object arrays
 
 
-cdef inline void centre_queries(const Walk* walk, const Tiles* tiles, floating* offsets, double* norms) noexcept nogil:
+cdef inline void centre_queries(
+    const Walk* walk, const Tiles* tiles, floating* offsets, double* norms
+) noexcept nogil:
     """Measure the active queries from the leaf's centre; `norms` gets their squared lengths."""
     cdef const double* centre = tiles.centres + walk.node * walk.n_axes
     cdef uint64_t rest = walk.active
@@ -45,7 +49,7 @@ cdef inline void centre_queries(const Walk* walk, const Tiles* tiles, floating* 
 cdef inline Py_ssize_t multiply_next(
     const Walk* walk, const Tiles* tiles, uint64_t* rest, Py_ssize_t* lanes, floating* products
 ) noexcept nogil:
-    """Take up to four lanes from `rest` into `lanes`, and multiply each by the leaf into a row of `products`."""
+    """Take up to four lanes from `rest` into `lanes`, and fill a row of `products` for each."""
     cdef Py_ssize_t i, taken = 0, count = walk.nodes[walk.node].stop - walk.nodes[walk.node].start
     cdef Py_ssize_t width = 2 * PF_WIDTH * sizeof(double) // sizeof(floating)
     cdef const floating* values = <const floating*> tiles.values + tiles.starts[walk.node]
@@ -62,3 +66,18 @@ cdef inline Py_ssize_t multiply_next(
     else:
         pf_tile_product_floats(values, (count + width - 1) // width, walk.n_axes, queries, LANE_STRIDE, rows)
     return taken
+
+
+cdef inline double screen_base(const Walk* walk, const Tiles* tiles, double norm) noexcept nogil:
+    """A squared distance is at least 2 (base - product), whatever single precision did to the product."""
+    cdef double reach = sqrt(norm) + tiles.radii[walk.node]
+    if not reach < 1e18:
+        return -INFINITY
+    return norm / 2 - ((walk.n_axes + 8) * FLT_EPSILON * reach * reach / 4 + 1e-30)
+
+
+cdef inline uint64_t may_be_within(const float* products, double base, double limit) noexcept nogil:
+    """Of a vector of single-precision products, those whose squared distance may be below `limit`."""
+    if base == -INFINITY:
+        return (1 << PF_FLOAT_WIDTH) - 1
+    return pf_floats_above(pf_load_floats(products), <float> (base - limit / 2))

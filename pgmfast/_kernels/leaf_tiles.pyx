@@ -13,7 +13,9 @@ TILE_BYTES = 2 * PF_WIDTH * sizeof(double)
 cdef class TileReader:
     """One thread's view of packed leaves."""
 
-    def __init__(self, values, const int64_t[::1] starts, const double[:, ::1] centres, const double[::1] radii):
+    def __init__(
+        self, values, const int64_t[::1] starts, const double[:, ::1] centres, const double[::1] radii
+    ):
         cdef const unsigned char[::1] packed = values.view(np.uint8)
         cdef double[::1] offsets = np.zeros(centres.shape[1] * LANE_STRIDE)
         self.arrays = (packed, starts, centres, radii, offsets)

@@ -1,16 +1,17 @@
 # instruction sets: all
 """Exact k-nearest-neighbour search."""
 
-from libc.float cimport FLT_EPSILON
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int64_t, uint64_t
 
 from pgmfast._kernels.helpers cimport PF_WIDTH, pf_splat, pf_vec, pf_vec_sum
-from pgmfast._kernels.leaf_tiles cimport TileReader, Tiles, centre_queries, multiply_next
+from pgmfast._kernels.leaf_tiles cimport (
+    TileReader, Tiles, centre_queries, may_be_within, multiply_next, screen_base,
+)
 from pgmfast._kernels.point_tree cimport (
     GROUP, LANE_STRIDE, LEAF_BUFFER, PF_FLOAT_WIDTH, Node, Walk, Walker, add_square, descend, keep_within,
-    leaf_distances, next_visit, pf_floats_above, pf_load, pf_load_floats, pf_store, pf_vec_below,
-    pf_vec_if_below, pf_vec_max, pf_vec_min, pf_vec_shift, pop_lane,
+    leaf_distances, next_visit, pf_load, pf_store, pf_vec_below, pf_vec_if_below, pf_vec_max, pf_vec_min,
+    pf_vec_shift, pop_lane,
 )
 
 import numpy as np
@@ -181,36 +182,31 @@ cdef inline uint64_t first_bits(uint64_t mask, Py_ssize_t count) noexcept nogil:
 
 
 cdef void screen_leaf(Search* state, const Tiles* tiles) noexcept nogil:
-    """Rule points out in single precision, allowing for the worst rounding, and measure the rest exactly."""
+    """Rule points out in single precision, and measure the rest exactly."""
     cdef Walk* walk = state.walk
     cdef double norms[GROUP]
     cdef float products[4 * LEAF_BUFFER]
     cdef Py_ssize_t lanes[4]
-    cdef Py_ssize_t i, lane
-    cdef double reach, error, radius = tiles.radii[walk.node]
+    cdef Py_ssize_t i
+    cdef double base
     cdef uint64_t rest = walk.active
     centre_queries(walk, tiles, <float*> tiles.offsets, norms)
     while rest:
         for i in range(multiply_next(walk, tiles, &rest, lanes, &products[0])):
-            lane = lanes[i]
-            reach = sqrt(norms[lane]) + radius
-            error = (walk.n_axes + 8) * FLT_EPSILON * reach * reach / 4 + 1e-30 if reach < 1e18 else INFINITY
-            check_candidates(state, lane, products + i * LEAF_BUFFER, norms[lane] / 2 - error)
+            base = screen_base(walk, tiles, norms[lanes[i]])
+            check_candidates(state, lanes[i], products + i * LEAF_BUFFER, base)
 
 
 cdef inline void check_candidates(
     Search* state, Py_ssize_t lane, const float* products, double base
 ) noexcept nogil:
-    """Measure the points whose squared distance, at least 2 (base - product), may be under the limit."""
     cdef const Node* leaf = state.walk.nodes + state.walk.node
     cdef Py_ssize_t n_axes = state.walk.n_axes, start = leaf.start, i
     cdef const double* query = state.query_rows + state.walk.queries[lane] * n_axes
     cdef double squared[PF_FLOAT_WIDTH]
     cdef uint64_t closer, rest
-    cdef uint64_t unscreened = 0 if base > -INFINITY else (1 << PF_FLOAT_WIDTH) - 1  # beyond a float's range
     while start < leaf.stop:
-        closer = pf_floats_above(pf_load_floats(products), <float> (base - state.limits[lane] / 2)) | unscreened
-        if closer:
+        if closer := may_be_within(products, base, state.limits[lane]):
             rest = closer = first_bits(closer, leaf.stop - start)
             while rest:
                 i = pop_lane(&rest)

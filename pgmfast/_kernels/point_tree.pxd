@@ -77,7 +77,9 @@ cdef class Walker:
     cdef bint next_group(self) noexcept nogil
 
 
-cdef inline void find_extremes(const double* values, Py_ssize_t count, double* low, double* high) noexcept nogil:
+cdef inline void find_extremes(
+    const double* values, Py_ssize_t count, double* low, double* high
+) noexcept nogil:
     cdef pf_vec least = pf_splat(values[0]), most = least, some
     cdef Py_ssize_t i
     cdef bint few = count < PF_WIDTH
@@ -156,7 +158,9 @@ cdef inline pf_vec add_square(pf_vec total, pf_vec step, bint cube) noexcept nog
     return pf_vec_max(step * step, total) if cube else total + step * step
 
 
-cdef inline pf_vec axis_distance(const Walk* walk, Py_ssize_t first, Py_ssize_t axis, bint farthest) noexcept nogil:
+cdef inline pf_vec axis_distance(
+    const Walk* walk, Py_ssize_t first, Py_ssize_t axis, bint farthest
+) noexcept nogil:
     """Along one axis, from a vector of lanes to the nearest or farthest point of the node's box."""
     cdef const double* low = walk.boxes + 2 * walk.node * walk.n_axes + axis
     cdef pf_vec query = pf_load(walk.lanes + axis * LANE_STRIDE + first), residue
@@ -192,7 +196,7 @@ cdef inline void keep_within(Walk* walk, const double* limits, bint cube) noexce
 cdef inline Py_ssize_t leaf_distances(
     const Walk* walk, Py_ssize_t lane, bint cube, double* squared
 ) noexcept nogil:
-    """Squared distances to the leaf's points, by subtraction, then a vector of infinities. Returns the count."""
+    """Write squared distances to the leaf's points, then a vector of infinities. Returns the count."""
     cdef Py_ssize_t start = walk.nodes[walk.node].start, count = walk.nodes[walk.node].stop - start
     cdef Py_ssize_t axis, part, at, done = 0
     cdef double query, residue

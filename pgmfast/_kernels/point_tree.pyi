@@ -8,11 +8,22 @@ PADDING: int
 
 class Walker:
     def __init__(
-        self, tree: Any, columns: np.ndarray, residues: np.ndarray | None, order: np.ndarray, homes: np.ndarray
+        self,
+        tree: Any,
+        columns: np.ndarray,
+        residues: np.ndarray | None,
+        order: np.ndarray,
+        homes: np.ndarray,
     ) -> None: ...
 
 def transform(
-    rows: np.ndarray, order: np.ndarray | None, matrix: np.ndarray, columns: np.ndarray, residues: np.ndarray | None, start: int, stop: int
+    rows: np.ndarray,
+    order: np.ndarray | None,
+    matrix: np.ndarray,
+    columns: np.ndarray,
+    residues: np.ndarray | None,
+    start: int,
+    stop: int,
 ) -> None: ...
 def grow(
     columns: np.ndarray, order: np.ndarray, root: np.void, smallest: int, largest: int

@@ -11,7 +11,9 @@ cdef enum:
     MOST_PEELS = 12   # lopsided cuts on a path, before medians take over
     BLOCK = 64
 
-NODE = np.dtype([(name, np.int64) for name in ("start", "stop", "child", "axis", "depth", "peels")] + [("split", float)])
+NODE = np.dtype(
+    [(name, np.int64) for name in ("start", "stop", "child", "axis", "depth", "peels")] + [("split", float)]
+)
 GROUP_SIZE = GROUP
 PADDING = 32  # scans read whole blocks of vectors, so columns run this far past their last point
 
@@ -60,7 +62,7 @@ def transform(
     A matrix of one column stands for a diagonal. With the residues, a difference of two transformed points
     is as accurate as if it had been taken first, however far from the origin they lie.
     """
-    cdef Py_ssize_t n_axes = rows.shape[1], n_terms = matrix.shape[1], axis, term, i, row, count
+    cdef Py_ssize_t n_axes = rows.shape[1], n_terms = matrix.shape[1], axis, term, source, i, row, count
     cdef double[:, ::1] block = np.empty((n_axes, BLOCK + 8))
     cdef double high[BLOCK]
     cdef double low[BLOCK]
@@ -76,7 +78,8 @@ def transform(
                     high[i] = low[i] = 0
                 for term in range(n_terms):
                     if matrix[axis, term] != 0:
-                        add_products(&block[term if n_terms > 1 else axis, 0], matrix[axis, term], count, high, low)
+                        source = term if n_terms > 1 else axis
+                        add_products(&block[source, 0], matrix[axis, term], count, high, low)
                 for i in range(count):  # overflow becomes a finite number whose square overflows
                     columns[axis, start + i] = high[i] if fabs(high[i]) < 1e300 else 1e300
                 if residues is not None:
@@ -207,12 +210,14 @@ cdef void partition(const Builder* builder, const Node* node, Py_ssize_t n_left)
         order[left], order[right] = order[right], order[left]
 
 
-def find_homes(const Node[::1] nodes, const double[:, ::1] columns, int64_t[::1] homes, Py_ssize_t start, Py_ssize_t stop):
-    """The start of the leaf that each query falls in. Queries descend side by side, to overlap their loads."""
+def find_homes(
+    const Node[::1] nodes, const double[:, ::1] columns, int64_t[::1] homes, Py_ssize_t start, Py_ssize_t stop
+):
+    """The start of the leaf that each query falls in. Queries descend in step, to overlap their loads."""
     cdef int64_t at[16]
     cdef const Node* node
     cdef Py_ssize_t i, count
-    cdef int64_t moving
+    cdef int64_t moving, child
     with nogil:
         while start < stop:
             count, moving = min(16, stop - start), 1
@@ -223,7 +228,8 @@ def find_homes(const Node[::1] nodes, const double[:, ::1] columns, int64_t[::1]
                 for i in range(count):
                     node = &nodes[at[i]]
                     moving |= node.child
-                    at[i] += (node.child != 0) * (node.child + (columns[node.axis, start + i] >= node.split) - at[i])
+                    child = node.child + (columns[node.axis, start + i] >= node.split)
+                    at[i] += (node.child != 0) * (child - at[i])
             for i in range(count):
                 homes[start + i] = nodes[at[i]].start
             start += count

@@ -50,7 +50,8 @@ cdef class ProxyTable:
                         places[i], masses[i] = 0, 0
                     memcpy(masses, &weights[start], count * sizeof(double))
                     for axis in range(n_axes):
-                        low, scale = boxes[node, 0, axis], reciprocal(boxes[node, 1, axis] - boxes[node, 0, axis])
+                        low = boxes[node, 0, axis]
+                        scale = reciprocal(boxes[node, 1, axis] - low)
                         for i in range(count):
                             places[i] = (columns[axis, start + i] - low) * scale
                             if residues is not None:
@@ -79,7 +80,9 @@ cdef inline double reciprocal(double side) noexcept nogil:
     return 1 / side if side > 1e-300 else 0
 
 
-cdef void lagrange(const Proxies* proxies, const double* places, Py_ssize_t count, double* basis) noexcept nogil:
+cdef void lagrange(
+    const Proxies* proxies, const double* places, Py_ssize_t count, double* basis
+) noexcept nogil:
     """basis[k * BLOCK + i] = the k-th Lagrange polynomial at places[i], by products from both ends."""
     cdef Py_ssize_t vector, k, at
     cdef pf_vec place, product
@@ -99,7 +102,8 @@ cdef double* add_outer_products(
     Py_ssize_t order, Py_ssize_t n_axes, const double* masses, const double* bases, Py_ssize_t n_vectors,
     double* target,
 ) noexcept nogil:
-    """target[k0, k1, ...] += the sum over points of mass * basis0[k0] * basis1[k1] ... Returns target's end."""
+    """target[k0, k1, ...] += the sum of mass * basis0[k0] * basis1[k1] ... Returns target's end."""
+    cdef const double* later_bases = bases + MAX_ORDER * BLOCK
     cdef double partial[BLOCK]
     cdef Py_ssize_t k, i
     cdef pf_vec total
@@ -107,7 +111,7 @@ cdef double* add_outer_products(
         if n_axes > 1:
             for i in range(n_vectors * PF_WIDTH):
                 partial[i] = masses[i] * bases[k * BLOCK + i]
-            target = add_outer_products(order, n_axes - 1, partial, bases + MAX_ORDER * BLOCK, n_vectors, target)
+            target = add_outer_products(order, n_axes - 1, partial, later_bases, n_vectors, target)
         else:
             total = pf_splat(0)
             for i in range(n_vectors):
@@ -132,7 +136,8 @@ cdef void add_child(
     for k in range(MAX_ORDER):
         places[k], line[k] = 0, 0
     for axis in range(boxes.shape[2] - 1, -1, -1):
-        offset, side = boxes[child, 0, axis] - boxes[parent, 0, axis], boxes[child, 1, axis] - boxes[child, 0, axis]
+        offset = boxes[child, 0, axis] - boxes[parent, 0, axis]
+        side = boxes[child, 1, axis] - boxes[child, 0, axis]
         scale = reciprocal(boxes[parent, 1, axis] - boxes[parent, 0, axis])
         for k in range(order):
             places[k] = (offset + side * proxies.places[k]) * scale

@@ -93,7 +93,7 @@ def _sheather_jones(points: Points, axis: int, ends: summaries.Extent, deviation
 
 
 def _roughness(values: np.ndarray, weights: np.ndarray | None, scale: float) -> Callable[[int, float], float]:
-    """(r, g) -> the integral of the squared (r/2)-th derivative of the density of values / scale, by pilot g."""
+    """(r, g) -> the integral of the squared (r/2)-th derivative of the scaled density, with pilot g."""
     from scipy import fft
 
     if weights is None:
@@ -106,7 +106,7 @@ def _roughness(values: np.ndarray, weights: np.ndarray | None, scale: float) -> 
 
     @cache
     def pair_weights(step: float) -> np.ndarray:
-        """The share of the pairs at each lag on a lattice. Wide gaps are closed up, so outliers cost little."""
+        """The share of the pairs at each lag on a lattice. Wide gaps are closed up, to keep it short."""
         places = np.minimum(gaps, (n_lags + 4) * step).cumsum()
         size = fft.next_fast_len(int(places[-1] / step) + n_lags + 8, real=True)
         check_memory(32 * size, "The Sheather-Jones rule", "use another rule")
@@ -123,15 +123,18 @@ def _roughness(values: np.ndarray, weights: np.ndarray | None, scale: float) -> 
     return roughness
 
 
-def best_multiple(likelihood: Callable[[float], float]) -> float:
-    """The factor that maximises the leave-one-out likelihood: doubling or halving from 1, then Brent's method."""
+def best_multiple(likelihood: Callable[[float], float], largest: float) -> float:
+    """The factor up to `largest` with the best likelihood: by doubling or halving, then Brent's method."""
+
     from scipy.optimize import minimize_scalar
+
+    likelihood = cache(likelihood)
 
     @cache
     def loss(doublings: float) -> float:
         progress.advance()
         # A compact kernel that strands a point scores -inf. Keep that finite, and sloping towards wider ones.
-        return min(-likelihood(2.0**doublings), 1e100 * (2 * _MOST_HALVINGS - doublings))
+        return min(-likelihood(min(2.0**doublings, largest)), 1e100 * (2 * _MOST_HALVINGS - doublings))
 
     with Progress("Choosing a bandwidth", unit="trial") as progress:
         best, step = 0, -1 if loss(-1) < loss(0) else 1
@@ -143,4 +146,4 @@ def best_multiple(likelihood: Callable[[float], float]) -> float:
                     "duplicate or a weight above 1; choose another bandwidth rule"
                 )
         found = minimize_scalar(loss, bounds=(best - 1, best + 1), method="bounded", options={"xatol": 2e-3})
-        return 2.0 ** min(found.x, best, key=loss)
+        return min(2.0 ** min(found.x, best, key=loss), largest)

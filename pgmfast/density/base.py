@@ -22,7 +22,7 @@ from pgmfast.data.results import per_block
 def own_copy(points: Points) -> Points:
     """Points, by row, that later changes to the caller's arrays cannot reach."""
     values = np.empty(points.values.shape)
-    chunks = [slice(*chunk) for chunk in split(len(values), 2 * values.shape[1])]
+    chunks = [slice(*chunk) for chunk in split(len(values), 2 * points.values.shape[1])]
     parallel_map(lambda rows: np.copyto(values[rows], points.values[rows]), chunks)
     return Points(values, None if points.weights is None else points.weights.copy())
 
@@ -58,19 +58,22 @@ class NumericEstimator(BaseEstimator):
     """An estimator that remembers the columns that it was fitted on, and asks for the same ones later."""
 
     _allow_nan: ClassVar[bool] = False
+    # What `fit` sets last. It is removed first, so a fit that fails leaves no half-changed estimate to query.
+    _last_result: ClassVar[str] = "n_features_in_"
 
     n_features_in_: int
     feature_names_in_: np.ndarray
 
     def _read_fit(self, X: Any, sample_weight: Any = None, *, check: bool = True) -> NumericTable:
         """The training table. Records its columns. Without `check`, values that are not finite may pass."""
+        for name in (self._last_result, "feature_names_in_"):
+            self.__dict__.pop(name, None)
         table = as_points(X, sample_weight=sample_weight, allow_nan=self._allow_nan, check=check)
         if not table.total_weight > 0:
             cause = "every sample weight is zero" if table.n_rows else "X has 0 samples"
             raise DataError(f"there is nothing to fit: {cause}")
         self.n_features_in_ = table.n_columns
         self._columns = table.names
-        vars(self).pop("feature_names_in_", None)
         if table.names is not None and all(isinstance(name, str) for name in table.names):
             self.feature_names_in_ = np.array(table.names, dtype=object)
         return table
@@ -97,6 +100,9 @@ class NumericEstimator(BaseEstimator):
     def _column_name(self, position: int) -> str:
         """A column as messages name it."""
         return f"column {position if self._columns is None else self._columns[position]!r}"
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, self._last_result)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

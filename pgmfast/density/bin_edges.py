@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from pgmfast.core.config import check_memory
-from pgmfast.core.errors import ModelError, check_choice
+from pgmfast.core.errors import DataError, ModelError, check_choice
 from pgmfast.core.rows import Points
 from pgmfast.data.blocks import Blocks
+from pgmfast.data.numeric import NumericTable
 from pgmfast.density import summaries
 from pgmfast.density.base import as_count
 
@@ -21,7 +23,30 @@ _MOST_BINS = 2**30
 _FENCE = 5  # interquartile ranges beyond the quartiles, where equal bins may give way to widening ones
 
 
-def one_per_column(bins: Any, n_axes: int) -> list[Any]:
+def choose_edges(table: NumericTable, bins: Any, limits: np.ndarray) -> list[np.ndarray]:
+    """Each column's edges. `limits` holds lows and highs; an infinite one stands for the data's own."""
+    choices = _one_per_column(bins, table.n_columns)
+    blocks, n_rows, weight = table.blocks, table.n_rows, table.total_weight
+    if any(isinstance(choice, str) for choice in choices):
+        if n_rows > 1:
+            summaries.check_weight_for_rule(weight, n_rows, "a rule for bins")
+        if np.isfinite(limits).any():  # a rule should look only at the rows that will be counted
+            blocks = blocks.view(partial(_within, limits))
+            weight = blocks.sum(attrgetter("total_weight"))
+            if not weight:
+                raise DataError("no row lies within the range")
+    chooser = _EdgeChooser(blocks, max(weight, 1), table.n_columns)
+    return list(map(chooser.edges, range(table.n_columns), choices, *limits))
+
+
+def _within(limits: np.ndarray, block: Points) -> Points:
+    inside = ((block.values >= limits[0]) & (block.values <= limits[1])).all(axis=1)
+    if inside.all():
+        return block
+    return Points(block.values[inside], None if block.weights is None else block.weights[inside])
+
+
+def _one_per_column(bins: Any, n_axes: int) -> list[Any]:
     """The `bins` option as a rule, a count or an array of edges for each column."""
     if isinstance(bins, str) or not np.iterable(bins):
         return [bins] * n_axes
@@ -37,11 +62,11 @@ def one_per_column(bins: Any, n_axes: int) -> list[Any]:
     return parts
 
 
-class EdgeChooser:
+class _EdgeChooser:
     """Chooses each column's edges, and makes only those passes over the data that the choice needs."""
 
-    def __init__(self, blocks: Blocks[Points], n_rows: int, weight: float, n_axes: int):
-        self.blocks, self.n_rows, self.weight = blocks, n_rows, weight
+    def __init__(self, blocks: Blocks[Points], weight: float, n_axes: int):
+        self.blocks, self.weight = blocks, weight
         # The best width shrinks as n^(-1/(d + 2)), so this many rows would have it in one dimension.
         self.n = weight ** (3 / (n_axes + 2))
 
@@ -59,8 +84,6 @@ class EdgeChooser:
         if not isinstance(bins, str):
             return _equal_bins(low, high, as_count(bins, "bins"))
         check_choice("a rule for bins", bins, RULES)
-        if self.n_rows > 1:
-            summaries.check_weight_for_rule(self.weight, self.n_rows, f"the rule {bins!r}")
         if self._extent.low[column] == self._extent.high[column]:
             return np.array([low, high])
         if bins in ("auto", "fd"):
@@ -86,25 +109,23 @@ class EdgeChooser:
         return span / count
 
     def _freedman_diaconis(self, column: int, rule: str, low: float, high: float) -> np.ndarray:
-        """Equal bins; but where outliers would stretch them over empty space, ever wider ones in the tails."""
+        """Equal bins, which give way to widening ones if outliers would need too many."""
         lower, upper = summaries.quantiles(self.blocks, column, self._extent, self.weight, (0.25, 0.75))
         width, sturges = 2 * (upper - lower) * self.n ** (-1 / 3), self._width(column, "sturges")
         if rule == "auto" or width == 0:
             width = min(width, sturges) or min(sturges, self._width(column, "sqrt") / 2)
         start, stop = max(low, lower - _FENCE * (upper - lower)), min(high, upper + _FENCE * (upper - lower))
-        if high - low <= width * max(1000, 2 * math.sqrt(self.n)) or start >= stop:
-            return _bins_of_width(low, high, max(width, (high - low) / max(1000, 2 * math.sqrt(self.n) + 1)))
-        left, right = (
-            width * (2.0 ** np.arange(1, _doublings(gap, width)) - 1) for gap in (start - low, high - stop)
-        )
-        return np.unique(
-            np.concatenate([[low], start - left, _bins_of_width(start, stop, width), stop + right, [high]])
-        )
+        most = max(1000, 2 * math.sqrt(self.n) + 1)
+        if high - low <= width * most or start >= stop:
+            return _bins_of_width(low, high, max(width, (high - low) / most))
+        left, right = start - _doubling(width, start - low), stop + _doubling(width, high - stop)
+        return np.unique(np.concatenate([[low, high], left, _bins_of_width(start, stop, width), right]))
 
 
-def _doublings(gap: float, width: float) -> int:
-    """How many bins, each twice as wide as the one before, fit in a gap."""
-    return min(int(math.log2(gap + width) - math.log2(width)), 1000)
+def _doubling(width: float, gap: float) -> np.ndarray:
+    """The inner edges of bins that cross a gap, each twice as wide as the one before."""
+    count = int(math.log2(gap + width) - math.log2(width))
+    return np.ldexp(width, np.arange(1, count)) - width
 
 
 def _bins_of_width(low: float, high: float, width: float) -> np.ndarray:

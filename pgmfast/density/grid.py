@@ -23,6 +23,7 @@ from pgmfast.density.reflection import Support
 from pgmfast.density.summaries import Extent, total
 
 _LARGEST_LATTICE = 2**25
+_NODES_AT_ONCE = 32
 _REACH = 9  # bandwidths, beyond which the Gaussian is below rounding
 
 
@@ -56,10 +57,9 @@ def _lattice_steps(
         tolerance = sums.rtol * np.exp(-np.square((last - first) / (sizes - 1) / widths).sum() / 8)
         steps = widths * min((math.expm1(math.log1p(tolerance) / n_axes) / 0.27) ** 0.25, 0.3)
         lengths = (ends.high - ends.low) / steps + 5
-        largest = max(np.maximum(lengths, sizes).prod(), (lengths * sizes).max())
-        lattice_ns = (
-            len(sums.rows) * 2**n_axes + lengths.prod() * (4 + sizes.max() / 30) + 8 * lengths @ sizes
-        )
+        largest = np.maximum(lengths, sizes).prod()
+        band = np.minimum(lengths, 2 * _REACH * widths / steps + _NODES_AT_ONCE * lengths / sizes)
+        lattice_ns = len(sums.rows) * 2**n_axes + 8 * largest + (1000 + 8 * band) @ sizes
     tree_ns = 60 * len(sums.rows) + sizes.prod() * min(100 + len(sums.rows) / 3, 100 * 5**n_axes)
     fits = largest < min(_LARGEST_LATTICE, get_config().memory_limit / 48)
     return steps if fits and lattice_ns < tree_ns else None
@@ -76,8 +76,14 @@ def _smooth_lattice(
     values = total(MemoryBlocks([Points(sums.rows, sums.weights)]), spread, 3, shape.prod())
     for axis, nodes in enumerate(axes):
         places = (np.arange(shape[axis]) - 1) * steps[axis]
-        kernel = _kernel_matrix(support, axis, nodes, ends.low[axis], places, sums.widths[axis])
-        values = np.tensordot(values, kernel, (0, 0))  # the smoothed axis goes last, so the order comes round
+        lines, reach = values.reshape(len(places), -1), (_REACH + 1) * sums.widths[axis]
+        smoothed = np.empty((lines.shape[1], len(nodes)))  # this axis goes last, so the order comes round
+        for start in range(0, len(nodes), _NODES_AT_ONCE):
+            some = nodes[start : start + _NODES_AT_ONCE]
+            near = slice(*places.searchsorted(some[[0, -1]] - ends.low[axis] + [-reach, reach]))
+            kernel = _kernel_matrix(support, axis, some, ends.low[axis], places[near], sums.widths[axis])
+            smoothed[:, start : start + _NODES_AT_ONCE] = lines[near].T @ kernel
+        values = smoothed.reshape(*values.shape[1:], len(nodes))
     return np.maximum(values, 0) * math.exp(-sums.log_volume)
 
 

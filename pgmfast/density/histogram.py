@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, Self
 
@@ -20,14 +20,14 @@ from pgmfast.data.blocks import Blocks
 from pgmfast.data.numeric import NumericTable, check_finite
 from pgmfast.density import summaries
 from pgmfast.density.base import NormalisedDensity, as_amount, as_count
-from pgmfast.density.bin_edges import EdgeChooser, one_per_column
+from pgmfast.density.bin_edges import choose_edges
 from pgmfast.density.reflection import as_intervals
 
 _LARGEST_TABLE = 2**24  # cells; beyond this only those that hold rows are kept
 
 
 class HistogramDensity(NormalisedDensity):
-    """A density that is constant in each cell of a grid of bins: the cell's share of the rows over its volume.
+    """A density that is constant in each cell of a grid: the cell's share of the rows over its volume.
 
     Parameters
     ----------
@@ -53,23 +53,25 @@ class HistogramDensity(NormalisedDensity):
     [0.5, 0.25]
     """
 
+    _last_result = "edges_"
+
     def __init__(self, bins: Any = "auto", range: Any = None, *, pseudocount: float = 0.0):
         self.bins = bins
         self.range = range
         self.pseudocount = pseudocount
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Count the rows of X, of shape (n,) or (n, d). A stream or a Dask frame is never gathered in memory."""
+        """Count the rows of X, of shape (n,) or (n, d). A stream or Dask frame is read block by block."""
         pseudocount = as_amount(self.pseudocount, "pseudocount")
-        vars(self).pop("edges_", None)  # a fit that fails leaves no half-changed estimate to query
-        # A pass to look for NaN would take as long as the counting. Such values spoil the extent or fall outside
-        # the bins, and only then are they looked for.
+        # A pass to look for NaN would take as long as the counting. Such values spoil the extent or fall
+        # outside the bins, and only then are they looked for.
         table = self._read_fit(X, sample_weight, check=sample_weight is not None)
-        blocks, n_axes = table.blocks.view(summaries.counted), table.n_columns
-        chooser = EdgeChooser(blocks, table.n_rows, table.total_weight, n_axes)
-        lows, highs = as_intervals(self.range, n_axes, "range")
+        blocks, limits = (
+            table.blocks.view(summaries.counted),
+            as_intervals(self.range, table.n_columns, "range"),
+        )
         try:
-            edges = list(map(chooser.edges, range(n_axes), one_per_column(self.bins, n_axes), lows, highs))
+            edges = choose_edges(replace(table, blocks=blocks), self.bins, limits)
         except DataError:
             _check_finite(table)
             raise
@@ -94,7 +96,7 @@ class HistogramDensity(NormalisedDensity):
         if self._cells is None:
             return self._counts.reshape(self._shape).copy()
         counts = np.zeros(self._shape)
-        counts[tuple(self._codes_of_kept(slice(None)).T)] = self._counts
+        counts[tuple(self._codes_of_kept(np.arange(len(self._counts))).T)] = self._counts
         return counts
 
     @property
@@ -111,7 +113,7 @@ class HistogramDensity(NormalisedDensity):
         bins, scores = Bins(self.edges_), np.empty(len(queries))
         log_widths = [np.log(np.diff(axis)) for axis in self.edges_]
         if self._cells is None and len(self._counts) <= 4096 + 8 * len(queries):
-            table = self._log_shares(self._counts) - reduce(np.add.outer, log_widths).ravel()
+            table = self._log_shares(self._counts) - reduce(_outer_sum, log_widths)
             table = np.append(-np.inf, table)
 
             def score(rows: slice) -> None:
@@ -148,7 +150,7 @@ class HistogramDensity(NormalisedDensity):
         with np.errstate(divide="ignore"):
             return np.log(counts + self._pseudocount) - self._log_total
 
-    def _codes_of_kept(self, positions: np.ndarray | slice) -> np.ndarray:
+    def _codes_of_kept(self, positions: np.ndarray) -> np.ndarray:
         """The bins, one per column, of some entries of the counts."""
         if self._cells is None:
             return np.column_stack(np.unravel_index(positions, self._shape))
@@ -160,9 +162,6 @@ class HistogramDensity(NormalisedDensity):
         keys = _as_keys(codes)
         positions = np.searchsorted(self._cells, keys).clip(max=len(self._cells) - 1)
         return np.where(self._cells[positions] == keys, self._counts[positions], 0)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "edges_")
 
 
 @dataclass(frozen=True)
@@ -210,6 +209,10 @@ def _count_occupied(bins: Bins, piece: Points) -> tuple[_Occupied, float]:
         np.ones(len(codes)) if piece.weights is None else piece.weights,
     )
     return _Occupied.of(_as_keys(codes[inside]), weights[inside]), weights[~inside].sum()
+
+
+def _outer_sum(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return np.add.outer(left, right).ravel()
 
 
 def _codes(bins: Bins, rows: np.ndarray) -> np.ndarray:

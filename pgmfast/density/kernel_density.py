@@ -54,6 +54,8 @@ class KernelDensity(NormalisedDensity):
     [-1.138, -4902.112]
     """
 
+    _last_result = "bandwidth_"
+
     def __init__(
         self, bandwidth: Any = "scott", kernel: str = "gaussian", rtol: float = 1e-12, *, bounds: Any = None
     ):
@@ -66,15 +68,15 @@ class KernelDensity(NormalisedDensity):
         """Keep the rows of X, of shape (n,) or (n, d), and settle the bandwidth."""
         check_choice("kernel", self.kernel, KERNELS)
         rtol = as_amount(self.rtol, "rtol")
-        vars(self).pop("bandwidth_", None)  # a fit that fails leaves no half-changed estimate to query
         self._points = own_copy(self._read_fit(X, sample_weight).points())
         self._counted = summaries.counted(self._points)
         self._weight = self._counted.total_weight
         self._extent = summaries.extent(MemoryBlocks([self._counted]))
         self._support = self._checked_support()
         self._kernel = KERNELS[self.kernel]
-        self._sums = self._sums_for(self._choose_bandwidth(), rtol)
-        self.bandwidth_ = self._sums.bandwidth.copy()
+        matrix = self._choose_bandwidth()
+        self._sums = self._sums_for(matrix, rtol)
+        self.bandwidth_ = matrix.copy()
         return self
 
     def score_samples(self, X: Any) -> np.ndarray:
@@ -148,11 +150,7 @@ class KernelDensity(NormalisedDensity):
         n_axes = self.n_features_in_
         if not (isinstance(self.bandwidth, str) and self.bandwidth in rules.RULES):
             matrix = rules.as_matrix(self.bandwidth, n_axes)
-            mixed = matrix * (1 - np.eye(n_axes)) != 0
-            if (mixed | mixed.T)[self._support.is_bounded].any():
-                raise ModelError(
-                    "reflection needs a bandwidth matrix that mixes no bounded column with another"
-                )
+            self._support.check(matrix, self._kernel)
             return matrix
         widths = rules.gaussian_widths(self.bandwidth, self._counted, self._extent, self._column_name)
         matrix = rules.as_matrix(widths / self._kernel.deviation(n_axes), n_axes)
@@ -164,9 +162,12 @@ class KernelDensity(NormalisedDensity):
                 self._loo_scores(self._sums_for(factor * matrix, _SEARCH_RTOL)), self._points.weights
             )
 
-        return rules.best_multiple(likelihood) * matrix
+        # Between two bounds, a kernel as wide as the space is already nearly flat.
+        largest = ((self._support.high - self._support.low) / widths).min()
+        return rules.best_multiple(likelihood, largest) * matrix
 
     def _sums_for(self, matrix: np.ndarray, rtol: float) -> KernelSum:
+        matrix = self._support.equivalent(matrix, self._kernel)
         return KernelSum(self._counted.values, self._counted.weights, matrix, self._kernel, rtol)
 
     def _loo_scores(self, sums: KernelSum) -> np.ndarray:
@@ -176,6 +177,3 @@ class KernelDensity(NormalisedDensity):
         )
         log_others = np.log(weight_of_others(self._points))
         return self._support.log_sums(sums, rows, own) - log_others
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "bandwidth_")

@@ -61,11 +61,11 @@ class KernelSum:
         self, queries: np.ndarray, own: np.ndarray | None, proxies: ProxyTable | None
     ) -> np.ndarray:
         exponential = self.kernel.name == "exponential"
-        tiles = self._tiles if not exponential and self.n_axes > 2 and len(queries) >= 16 else None
+        tiles = self._tiles if self.n_axes > 2 and len(queries) >= 16 else None
         out = np.empty(len(queries))
 
         def visit(walker: Walker) -> None:
-            reader = None if tiles is None else TileReader(*tiles)
+            reader = tiles and TileReader(*tiles)
             gaussian_sums.log_sums(walker, reader, proxies, exponential, self.tolerance, own, out)
 
         self._tree.walk(queries, visit, self._ns_per_query(proxies))
@@ -73,9 +73,12 @@ class KernelSum:
 
     def _compact(self, queries: np.ndarray, own: np.ndarray | None, proxies: ProxyTable | None) -> np.ndarray:
         radii, out = np.broadcast_to(self._frame[1], len(queries)), np.empty(len(queries))
+        tiles = None if self.kernel.name == "parzen" else self._tree.screen(len(queries))
 
         def visit(walker: Walker) -> None:
-            compact_sums.weighted_sums(walker, proxies, self.kernel.name, radii, own, out)
+            compact_sums.weighted_sums(
+                walker, tiles and TileReader(*tiles), proxies, self.kernel.name, radii, own, out
+            )
 
         self._tree.walk(queries, visit, self._ns_per_query(proxies))
         with np.errstate(divide="ignore"):
@@ -93,7 +96,7 @@ class KernelSum:
             # Scaling by a power of two is exact, so a point on the kernel's edge is seen to be on it.
             mantissa, exponent = math.frexp(width)
             return np.full((self.n_axes, 1), math.ldexp(1, -exponent)), radius * mantissa
-        # Otherwise the edge is blurred by rounding: keep such points in a flat kernel and out of a sloping one.
+        # Otherwise rounding blurs the edge: keep such points in a flat kernel and out of a sloping one.
         blur = 2.0**-51 if self.kernel.name in ("parzen", "tophat") else -(2.0**-52)
         return 1 / self.widths[:, None] if self.is_diagonal else np.linalg.inv(self.bandwidth), radius * (
             1 + blur
@@ -111,7 +114,7 @@ class KernelSum:
 
     @cached_property
     def _tiles(self) -> Tiles:
-        return self._tree.tiles(np.float64, self._tree.log_weights)
+        return self._tree.tiles(np.float64, weighted=self.kernel.name == "gaussian")
 
     @cached_property
     def _proxy_order(self) -> int:

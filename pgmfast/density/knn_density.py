@@ -31,13 +31,14 @@ class KNNDensity(NumericEstimator):
     [0.2]
     """
 
+    _last_result = "_index"
+
     def __init__(self, n_neighbors: int = 10):
         self.n_neighbors = n_neighbors
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Keep the rows of X, of shape (n,) or (n, d). A row counts as often as its weight says."""
         k = as_count(self.n_neighbors, "n_neighbors")
-        vars(self).pop("_index", None)  # a fit that fails leaves no half-changed estimate to query
         self._points = own_copy(self._read_fit(X, sample_weight).points())
         self._k = k
         kept = counted(self._points)
@@ -127,10 +128,7 @@ class KNNDensity(NumericEstimator):
         point = queries[rows[0]]
         twins = np.flatnonzero((self._points.values == point).all(axis=1))
         warn(
-            f"the density is infinite at {len(rows)} of the {len(queries)} rows, where n_neighbors={self._k} or "
-            f"more training rows coincide. The first is row {rows[0]}, at ({listing(point.tolist(), 8)}), whose "
+            f"the density is infinite at {len(rows)} of the {len(queries)} rows, where {self._k} or more "
+            f"training rows coincide. The first is row {rows[0]}, at ({listing(point.tolist(), 8)}), whose "
             f"duplicates are the training rows {listing(twins.tolist(), 8)}. Raise n_neighbors."
         )
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_index")

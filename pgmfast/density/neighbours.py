@@ -10,25 +10,22 @@ import numpy as np
 
 from pgmfast._kernels import compact_sums, nearest_points
 from pgmfast._kernels.leaf_tiles import TileReader
-from pgmfast._kernels.point_tree import PADDING, Walker
+from pgmfast._kernels.point_tree import Walker
 from pgmfast.core.config import check_memory
 from pgmfast.core.errors import DataError
-from pgmfast.density.tree import PointTree, Tiles
-
-_FEWEST_AXES_TO_SCREEN = 10  # from here a single-precision product beats subtraction
+from pgmfast.density.tree import FEWEST_AXES_TO_SCREEN, PointTree
 
 
 class NeighbourIndex:
-    """A search tree over C-ordered rows with positive weights. It is built when first needed, and not pickled."""
+    """A search tree over C-ordered rows with positive weights. Built when first needed; not pickled."""
 
     def __init__(self, rows: np.ndarray, weights: np.ndarray | None):
         self.rows, self.weights = rows, weights
         self.n_axes = rows.shape[1]
         # Data in extreme units are scaled by a power of two, which is exact, so that squares stay in range.
-        sizes = np.abs(rows[:: 1 + len(rows) // 64]).max(axis=1)
-        exponent = (
-            math.frexp(np.sort(sizes[sizes > 0])[np.count_nonzero(sizes) // 2])[1] if sizes.any() else 0
-        )
+        steps = np.abs(np.diff(rows[:: 1 + len(rows) // 64] / 2, axis=0, prepend=0)).max(axis=1)
+        steps = np.sort(steps[steps > 0])
+        exponent = math.frexp(steps[(len(steps) - 1) // 2])[1] if len(steps) else 0
         self.scale = math.ldexp(1, -max(exponent, -1000)) if abs(exponent) > 32 else 1.0
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -38,13 +35,11 @@ class NeighbourIndex:
         """The distances to each query's k nearest rows, ascending, and those rows' positions."""
         check_memory(32 * len(queries) * k, f"Listing {k} neighbours of {len(queries)} rows")
         distances, found = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
-        screened = self.n_axes >= _FEWEST_AXES_TO_SCREEN and len(queries) >= 8
-        tiles, rows = self._screen if screened else (None, None)
-        query_rows = self._scaled(queries) if screened else None
+        tiles = self._tree.screen(len(queries))
+        rows, query_rows = (self._scaled(self.rows), self._scaled(queries)) if tiles else (None, None)
 
         def visit(walker: Walker) -> None:
-            reader = None if tiles is None else TileReader(*tiles)
-            nearest_points.search(walker, reader, rows, query_rows, distances, found)
+            nearest_points.search(walker, tiles and TileReader(*tiles), rows, query_rows, distances, found)
 
         self._tree.walk(queries, visit, 30 * k + self._ns_per_query(k))
         if (lost := np.flatnonzero(found[:, -1] < 0)).size:
@@ -58,9 +53,12 @@ class NeighbourIndex:
     def weight_within(self, queries: np.ndarray, radii: np.ndarray) -> np.ndarray:
         """The total weight of the rows that are no farther from each query than its radius."""
         out, scaled = np.empty(len(queries)), self._scaled(radii)
+        tiles = self._tree.screen(len(queries))
 
         def visit(walker: Walker) -> None:
-            compact_sums.weighted_sums(walker, None, "tophat", scaled, None, out)
+            compact_sums.weighted_sums(
+                walker, tiles and TileReader(*tiles), None, "tophat", scaled, None, out
+            )
 
         self._tree.walk(queries, visit, self._ns_per_query(len(self.rows) ** (1 - 1 / self.n_axes)))
         return out
@@ -75,9 +73,5 @@ class NeighbourIndex:
 
     @cached_property
     def _tree(self) -> PointTree:
-        leaf_size = 64 if self.n_axes <= 4 else 128 if self.n_axes < _FEWEST_AXES_TO_SCREEN else 256
+        leaf_size = 64 if self.n_axes <= 4 else 128 if self.n_axes < FEWEST_AXES_TO_SCREEN else 256
         return PointTree(self.rows, self.weights, np.full((self.n_axes, 1), self.scale), leaf_size)
-
-    @cached_property
-    def _screen(self) -> tuple[Tiles, np.ndarray]:
-        return self._tree.tiles(np.float32, np.zeros(len(self.rows) + PADDING)), self._scaled(self.rows)

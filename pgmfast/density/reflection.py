@@ -11,15 +11,17 @@ import numpy as np
 from pgmfast.core.config import check_memory
 from pgmfast.core.errors import ModelError
 from pgmfast.density.kernel_sums import KernelSum
+from pgmfast.density.kernels import Kernel
 
 _QUERIES_AT_ONCE = 2**16
+_WIDEST = 100
 _SAFETY = 1e-3  # images that are dropped are each this far below the tolerance, and fall off geometrically
 
 
 def as_intervals(intervals: Any, n_axes: int, option: str) -> np.ndarray:
     """(low, high), or one such pair per column, as a (2, d) array. None stands for an open end or ends."""
     try:
-        pairs = [None] * n_axes if intervals is None else list(intervals)
+        pairs: list[Any] = [None] * n_axes if intervals is None else list(intervals)
         if len(pairs) == 2 and all(np.ndim(end) == 0 for end in pairs):
             pairs = [pairs] * n_axes
         ends = np.array([(None, None) if pair is None else pair for pair in pairs], dtype=float).T
@@ -50,6 +52,22 @@ class Support:
         """For each axis, whether it has a wall."""
         return np.isfinite(self.low) | np.isfinite(self.high)
 
+    def check(self, bandwidth: np.ndarray, kernel: Kernel) -> None:
+        """Refuse a bandwidth that reflection cannot serve."""
+        mixed = bandwidth * (1 - np.eye(len(bandwidth))) != 0
+        if (mixed | mixed.T)[self.is_bounded].any():
+            raise ModelError("reflection needs a bandwidth matrix that mixes no bounded column with another")
+        if (np.abs(self.equivalent(bandwidth, kernel).diagonal()) > _WIDEST * (self.high - self.low)).any():
+            raise ModelError(f"the bandwidth may be at most {_WIDEST} times the distance between the bounds")
+
+    def equivalent(self, bandwidth: np.ndarray, kernel: Kernel) -> np.ndarray:
+        """A bandwidth that gives the same estimate from fewer images.
+
+        Between walls L apart, a Gaussian of width 3 L or more is flat to within 2 exp(-9 pi^2 / 2) = 1e-19.
+        """
+        limits = 3 * (self.high - self.low)
+        return np.clip(bandwidth, -limits, limits) if kernel.name == "gaussian" else bandwidth
+
     def contains(self, rows: np.ndarray) -> np.ndarray:
         """For each value, whether it lies between its axis's walls."""
         return (rows >= self.low) & (rows <= self.high)
@@ -77,7 +95,7 @@ class Support:
     def log_sums(
         self, sums: KernelSum, queries: np.ndarray, left_out: np.ndarray | None = None
     ) -> np.ndarray:
-        """Kernel sums with reflection. The kernels are symmetric, so the queries are mirrored, not the data."""
+        """Kernel sums with reflection. Kernels are symmetric, so the queries are mirrored, not the data."""
         if not self.is_bounded.any():
             return sums.log_sums(queries, left_out)
         out = np.full(len(queries), -np.inf)
@@ -99,7 +117,7 @@ class Support:
         floors = direct + sums.log_volume + math.log(_SAFETY * sums.tolerance / total_weight)
         floors[np.isneginf(direct)] = np.inf  # an image is never nearer to a point than the query itself
         images = _Images(np.arange(len(queries)), queries)
-        for axis in np.flatnonzero(self.is_bounded):
+        for axis in np.flatnonzero(self.is_bounded).tolist():
             found, bounces, n_images = [images], 1, 0
             while further := self._bounce(sums, images, axis, bounces, floors):
                 found, bounces = found + further, bounces + 1

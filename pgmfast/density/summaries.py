@@ -1,4 +1,4 @@
-"""Ranges, moments and exact quantiles of weighted columns, from blocks that need not fit in memory together."""
+"""Ranges, moments and exact quantiles of weighted columns, from blocks that may not fit in memory."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def counted(block: Points) -> Points:
 
 
 def check_weight_for_rule(weight: float, n_rows: int, rule: str) -> None:
-    """Rules depend on the number of observations, which weights that were scaled to total 1 no longer tell."""
+    """Rules depend on the number of observations, which weights scaled to total 1 no longer tell."""
     if weight > 1 + 1e-9:
         return
     if n_rows == 1:
@@ -93,11 +93,13 @@ class Moments(NamedTuple):
 
 
 def moments(blocks: Blocks[Points], ends: Extent) -> Moments:
-    """Two passes, in units of each column's range, so that neither offset nor scale costs accuracy."""
-    unit = np.where(ends.high > ends.low, ends.high - ends.low, 1)
-    weight, sums = total(blocks, partial(_power_sums, ends.low, unit), 0.5)
-    mean = ends.low + sums[0] / weight * unit
-    first, second, third = total(blocks, partial(_power_sums, mean, unit), 0.5)[1] / weight
+    """In units of each column's range, and about a point near the mean, so that nothing cancels."""
+    unit = np.maximum(ends.high - ends.low, 1e-300)
+    origin = ends.low / 2 + ends.high / 2
+    weight, sums = total(blocks, partial(_power_sums, origin, unit), 0.5, 2e4)
+    if (sums[0] / weight * sums[0] > 0.99 * sums[1]).any():  # the middle of the range was ten deviations out
+        sums = total(blocks, partial(_power_sums, origin + sums[0] / weight * unit, unit), 0.5, 2e4)[1]
+    first, second, third = sums / weight
     variance = np.maximum(second - first**2, 0)
     with np.errstate(divide="ignore", invalid="ignore"):
         skewness = np.nan_to_num((third - 3 * first * variance - first**3) / variance**1.5)

@@ -15,6 +15,7 @@ from pgmfast.core.config import check_memory
 from pgmfast.core.parallel import parallel_map, split
 from pgmfast.core.progress import Progress
 
+FEWEST_AXES_TO_SCREEN = 10
 _POINTS_WORTH_A_THREAD = 30_000  # times axes
 
 
@@ -99,8 +100,17 @@ class PointTree:
         positions[self.order] = np.arange(self.n_points)
         return positions
 
-    def tiles(self, dtype: type[np.floating], log_weights: np.ndarray) -> Tiles:
+    def screen(self, n_queries: int) -> Tiles | None:
+        """Single-precision tiles to rule out far points, if that would beat measuring them all."""
+        return self._screen if self.n_axes >= FEWEST_AXES_TO_SCREEN and n_queries >= 8 else None
+
+    @cached_property
+    def _screen(self) -> Tiles:
+        return self.tiles(np.float32, weighted=False)
+
+    def tiles(self, dtype: type[np.floating], weighted: bool) -> Tiles:
         """The leaves, packed in the given precision."""
+        log_weights = self.log_weights if weighted else np.zeros(self.n_points)
         width = leaf_tiles.TILE_BYTES // np.dtype(dtype).itemsize
         is_leaf = self.nodes["child"] == 0
         n_tiles = is_leaf * -((self.nodes["start"] - self.nodes["stop"]) // width)
@@ -114,7 +124,7 @@ class PointTree:
         return tiles
 
     def proxies(self, order: int, fewest: int, widest: float) -> ProxyTable | None:
-        """Proxy points, `order` along each axis, for nodes of `fewest` points or more and no side over `widest`."""
+        """`order` proxy points per axis, for nodes with `fewest` points or more and no side over `widest`."""
         start, stop, child = self.nodes["start"], self.nodes["stop"], self.nodes["child"]
         chosen = (stop - start >= fewest) & ((self.boxes[:, 1] - self.boxes[:, 0]).max(axis=1) <= widest)
         owners = np.flatnonzero(chosen)

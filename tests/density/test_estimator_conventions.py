@@ -78,3 +78,9 @@ def test_values_that_are_not_finite_name_their_row(estimator, bad):
         estimator.fit(spoilt)
     with pytest.raises(NotFittedError):
         estimator.score_samples(X)
+
+
+def test_scores_of_a_dask_frame_are_lazy(estimator):
+    pd, dd = pytest.importorskip("pandas"), pytest.importorskip("dask.dataframe")
+    scores = estimator.fit(X).score_samples(dd.from_pandas(pd.DataFrame(X), npartitions=3))
+    np.testing.assert_allclose(scores.compute(), estimator.score_samples(X))

@@ -118,3 +118,22 @@ def test_streams_and_dask_equal_memory(bins, tmp_path):
 def test_bad_options(options):
     with pytest.raises(pf.ModelError):
         pf.HistogramDensity(**options).fit([0.1, 0.5, 0.7])
+
+
+def test_a_rule_looks_only_inside_the_range():
+    x = np.append(cloud("normal", 1000, 1), 1e12)
+    with pytest.warns(pf.DataWarning):
+        fitted = pf.HistogramDensity("sturges", range=(-5, 5)).fit(x)
+    np.testing.assert_allclose(fitted.edges_[0], np.histogram_bin_edges(x, "sturges", (-5, 5)))
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize(
+    "options", [{"bins": 5}, {"bins": "doane"}, {"range": (-9, 9)}, {"bins": [-9, 0, 1, 9]}]
+)
+@pytest.mark.parametrize("row", [0, 300, 1002])
+def test_nan_is_found_whichever_passes_are_made(options, row):
+    x = cloud("normal", 1003, 1)
+    x[row] = np.nan
+    with pytest.raises(pf.DataError, match=f"row {row} "):
+        pf.HistogramDensity(**options).fit(x)

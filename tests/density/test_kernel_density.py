@@ -173,3 +173,13 @@ def test_other_refusals():
         pf.KernelDensity(1).fit([1]).loo_scores()
     with pytest.raises(pf.TooLargeError):
         pf.KernelDensity().fit(cloud("normal", 10, 6)).grid(1024)
+
+
+def test_a_bandwidth_far_wider_than_the_bounds():
+    x = np.linspace(0, 2, 50)
+    for h in (1e9, "loo"):
+        np.testing.assert_allclose(
+            np.exp(pf.KernelDensity(h, bounds=(0, 2)).fit(x).score_samples(x)), 0.5, rtol=1e-2
+        )
+    with pytest.raises(pf.ModelError, match="between the bounds"):
+        pf.KernelDensity(1e9, "tophat", bounds=(0, 2)).fit(x)

@@ -94,3 +94,11 @@ def test_result_does_not_depend_on_threads():
         with pf.config(n_threads=n_threads):
             results.append(pf.KernelDensity(rtol=1e-4).fit(X).score_samples(Q))
     np.testing.assert_array_equal(*results)
+
+
+@pytest.mark.parametrize("kernel", ["exponential", "tophat", "epanechnikov"])
+@pytest.mark.parametrize("kind", ["clustered", "heavy"])
+def test_other_kernels_through_the_matrix_product(kernel, kind):
+    X, weights, H = cloud(kind, 800, 20), np.random.default_rng(0).choice([0.5, 3], 800), 7 * np.eye(20)
+    want = log_density(X, X[:24], H, kernel, loo_weights(weights, np.arange(24)))
+    assert_within(pf.KernelDensity(7, kernel).fit(X, sample_weight=weights).loo_scores()[:24], want)
