@@ -7,7 +7,7 @@ cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 
-from pgmfast._kernels.helpers cimport pf_rng, pf_rng_bits, pf_rng_seed, pf_rng_uniform
+from pgmfast._kernels.helpers cimport pf_rng, pf_rng_bits, pf_rng_seed
 from pgmfast._kernels.parent_sets cimport Mask, Options, ParentSet, ParentSets, bit, lowest_slot
 
 import numpy as np

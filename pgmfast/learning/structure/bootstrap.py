@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Mapping
+from copy import copy
 from dataclasses import replace
-from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ from pgmfast.learning.structure.constraints import check_count
 from pgmfast.learning.structure.equivalence import compelled_parents
 from pgmfast.learning.structure.order_search import OrderSearch
 from pgmfast.learning.structure.search import Search
+from pgmfast.learning.structure.structural_em import repeat_rows
 
 _MOST_COPIES = 16  # rows are repeated, which counts fastest, unless they would multiply by more than this
 
@@ -72,23 +73,19 @@ def edge_strengths(
 
 def _resample(table: EncodedTable, rng: np.random.Generator) -> EncodedTable:
     """As many rows as the table's weight, drawn with replacement: first how many from each block."""
-    places, weights = zip(*table.blocks.results(_place_and_weight))
-    sizes = rng.multinomial(round(table.total_weight), np.array(weights) / sum(weights)).tolist()
-    blocks = table.blocks.map(partial(_resample_block, dict(zip(places, sizes)), draw_seed(rng)))
-    return EncodedTable(table.states, blocks, blocks.sum(lambda rows: rows.n_rows), float(sum(sizes)))
+    weights = np.array(list(table.blocks.results(attrgetter("total_weight"))))
+    sizes = rng.multinomial(round(table.total_weight), weights / weights.sum()).tolist()
+    orders = {block: (size, draw_seed(rng)) for block, size in enumerate(sizes) if size}
+    blocks = table.blocks.pick(_resample_block, orders).map(copy)  # kept, for the search's many passes
+    return EncodedTable(table.states, blocks, blocks.sum(attrgetter("n_rows")), float(sum(sizes)))
 
 
-def _place_and_weight(rows: Rows) -> tuple[tuple[int, int], float]:
-    return (rows.first_row, rows.n_rows), rows.total_weight
-
-
-def _resample_block(sizes: Mapping[tuple[int, int], int], seed: int, rows: Rows) -> Rows:
-    rng, size = np.random.default_rng([seed, rows.first_row]), sizes[rows.first_row, rows.n_rows]
-    if rows.weights is None or not size:
-        drawn = replace(rows, weights=None).take(rng.integers(max(rows.n_rows, 1), size=size))
+def _resample_block(rows: Rows, size_and_seed: tuple[int, int]) -> Rows:
+    size, rng = size_and_seed[0], as_generator(size_and_seed[1])
+    if rows.weights is None:
+        copies = np.bincount(rng.integers(rows.n_rows, size=size), minlength=rows.n_rows)
     else:
         copies = rng.multinomial(size, rows.weights / rows.total_weight)
-        if size > _MOST_COPIES * rows.n_rows:
-            return replace(rows, weights=copies.astype(float))
-        drawn = replace(rows, weights=None).take(np.repeat(np.arange(rows.n_rows), copies))
-    return replace(drawn, first_row=rows.first_row)
+    if size > _MOST_COPIES * rows.n_rows:
+        return replace(rows, weights=copies.astype(float))
+    return repeat_rows(rows, copies)

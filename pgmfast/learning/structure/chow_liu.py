@@ -9,14 +9,8 @@ import numpy as np
 from pgmfast.core.errors import ModelError
 from pgmfast.core.labels import Label, Labels
 from pgmfast.core.random import RandomLike
-from pgmfast.learning.structure.constraints import (
-    Constraints,
-    Edges,
-    Parents,
-    as_pairs,
-    check_room,
-    make_constraints,
-)
+from pgmfast.learning.structure.constraints import Constraints, check_room, make_constraints
+from pgmfast.learning.structure.edges import Edges, Parents, as_pairs
 from pgmfast.learning.structure.scores import LocalScore, ScoreName
 from pgmfast.learning.structure.search import ScoreSearch
 from pgmfast.learning.structure.trees import best_branching, spanning_forest

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Set
+from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, TypeAlias
 
 import numpy as np
 
 from pgmfast.core.errors import ModelError, listing
 from pgmfast.core.graph import topological_order
 from pgmfast.core.labels import Label, Labels
-
-Edges: TypeAlias = Iterable[tuple[Label, Label]]
-Parents: TypeAlias = list[list[int]]
+from pgmfast.learning.structure.edges import Edges, Parents, edges_of, matrix_of, numbered, parents_of
 
 
 @dataclass(frozen=True)
@@ -39,7 +36,8 @@ def make_constraints(
     max_parents: int | None,
 ) -> Constraints:
     """Constraints that contradict each other raise, and are named."""
-    needed, banned = edge_matrix(names, required, "required"), edge_matrix(names, forbidden, "forbidden")
+    needed = matrix_of(numbered(required, names, "required"))
+    banned = matrix_of(numbered(forbidden, names, "forbidden"))
     backwards = _against_tiers(names, () if tiers is None else tiers)
     if (needed & banned).any():
         raise ModelError(
@@ -68,44 +66,6 @@ def check_count(option: str, value: object, least: int = 0) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ModelError(f"{option} must be a whole number of at least {least}, not {value!r}")
     return int(value)
-
-
-def as_pairs(edges: Any, option: str) -> list[tuple[Label, Label]]:
-    """The (parent, child) pairs of a list of edges, or of anything with `edges`, such as a network."""
-    edges = getattr(edges, "edges", edges)
-    if edges is None:
-        return []
-    if isinstance(edges, str) or not isinstance(edges, Iterable):
-        raise ModelError(f"{option} must be a list of (parent, child) pairs, not {edges!r}")
-    pairs = []
-    for edge in edges:
-        pair = tuple(edge) if isinstance(edge, Iterable) and not isinstance(edge, str | bytes | Set) else ()
-        if len(pair) != 2:
-            raise ModelError(f"{option} must be a list of (parent, child) pairs, but it holds {edge!r}")
-        pairs.append(pair)
-    return pairs
-
-
-def edge_matrix(names: Labels, edges: Edges | None, option: str) -> np.ndarray:
-    matrix = np.zeros((len(names), len(names)), dtype=bool)
-    for parent, child in as_pairs(edges, option):
-        matrix[names.position(child), names.position(parent)] = True
-    return matrix
-
-
-def parents_of(matrix: np.ndarray) -> Parents:
-    return [row.nonzero()[0].tolist() for row in matrix]
-
-
-def matrix_of(parents: Parents) -> np.ndarray:
-    matrix = np.zeros((len(parents), len(parents)), dtype=bool)
-    for child, own in enumerate(parents):
-        matrix[child, own] = True
-    return matrix
-
-
-def edges_of(matrix: np.ndarray, names: Labels) -> list[tuple[Label, Label]]:
-    return [(names[parent], names[child]) for child, parent in np.argwhere(matrix).tolist()]
 
 
 def _against_tiers(names: Labels, tiers: Iterable[Iterable[Label]]) -> np.ndarray:

@@ -160,16 +160,16 @@ class Block:
         self.bitsets = self.bytes.view(np.uint64)
         indexed = np.flatnonzero(has_bitsets)
         spans = split(len(indexed), 0.03 * rows.n_rows * n_bitsets.sum() / len(indexed))
-        parallel_map(lambda span: [self._index(variable) for variable in indexed[slice(*span)]], spans)
+        parallel_map(self._index, [indexed[start:stop] for start, stop in spans])
 
-    def _index(self, variable: int) -> None:
-        rows = self.rows
-        real = variable < len(rows.cards)
-        column = rows.columns[variable] if real else np.zeros(rows.n_rows, dtype=np.int8)
-        self.complete[variable] = column is not None and column.min(initial=0) == 0
-        for state in range(0 if column is None else rows.cards[variable] if real else 1):
-            packed = np.packbits(column == state, bitorder="little")
-            self.bytes[self.first_bitset[variable] + state, : len(packed)] = packed
+    def _index(self, variables: np.ndarray) -> None:
+        columns, cards = [*self.rows.columns, np.zeros(self.rows.n_rows, np.int8)], [*self.rows.cards, 1]
+        for variable in variables.tolist():
+            column, first = columns[variable], int(self.first_bitset[variable])
+            self.complete[variable] = column is not None and column.min(initial=0) == 0
+            for state in range(0 if column is None else cards[variable]):
+                packed = np.packbits(column == state, bitorder="little")
+                self.bytes[first + state, : len(packed)] = packed
 
     def count(self, chunk: Chunk) -> np.ndarray:
         tables, starts, small = chunk

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgmfast.core.graph import topological_order
-from pgmfast.core.labels import Label, Labels
-from pgmfast.learning.structure.constraints import Parents, as_pairs
+from pgmfast.core.labels import Label, Labels, plain
+from pgmfast.learning.structure.edges import Parents, as_pairs, numbered
 
 
 class EquivalenceClass(NamedTuple):
@@ -28,15 +28,11 @@ def equivalence_class(edges: Any) -> EquivalenceClass:
     """
     pairs = list(dict.fromkeys(as_pairs(edges, "a graph")))
     names = Labels(dict.fromkeys(chain.from_iterable(pairs)))
-    numbered = [(names.position(parent), names.position(child)) for parent, child in pairs]
-    parents: Parents = [[] for _ in names]
-    for parent, child in numbered:
-        parents[child].append(parent)
-    compelled = compelled_parents(parents, names)
+    compelled = compelled_parents(numbered(pairs, names, "a graph"), names)
     found = EquivalenceClass([], [])
-    for parent, child in numbered:
-        kind = found.directed if parent in compelled[child] else found.undirected
-        kind.append((names[parent], names[child]))
+    for parent, child in pairs:
+        directed = names.position(parent) in compelled[names.position(child)]
+        (found.directed if directed else found.undirected).append((plain(parent), plain(child)))
     return found
 
 

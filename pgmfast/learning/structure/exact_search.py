@@ -13,8 +13,9 @@ from pgmfast.core.errors import TooLargeError
 from pgmfast.core.labels import Label
 from pgmfast.core.progress import Progress
 from pgmfast.core.random import RandomLike
-from pgmfast.learning.structure.constraints import Constraints, Edges, Parents
+from pgmfast.learning.structure.constraints import Constraints
 from pgmfast.learning.structure.counter import Chunk
+from pgmfast.learning.structure.edges import Edges, Parents
 from pgmfast.learning.structure.scores import LocalScore, ScoreName
 from pgmfast.learning.structure.search import ScoreSearch
 
@@ -127,7 +128,7 @@ class SubsetScores:
         return np.flatnonzero(mask & self.bits).tolist()
 
     def _count(self, masks: np.ndarray) -> None:
-        """Fill in the terms of subsets of one size. In rising order, neighbours differ in their lowest bit."""
+        """Fill in the terms of subsets of one size. Sorted, neighbours share all but their lowest bit."""
         masks = np.unique(masks[np.isnan(self.terms[masks, 0])])
         if not len(masks):
             return

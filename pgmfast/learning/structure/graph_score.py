@@ -9,11 +9,11 @@ from pgmfast.core.graph import topological_order
 from pgmfast.data.encoding import encode
 from pgmfast.data.table import EncodedTable
 from pgmfast.learning.em import run_em
-from pgmfast.learning.network.problem import NetworkProblem
-from pgmfast.learning.structure.constraints import Parents, as_pairs
+from pgmfast.learning.network.problem import NetworkProblem, directed_graph
 from pgmfast.learning.structure.counter import Counter, count_blanks
+from pgmfast.learning.structure.edges import Parents, numbered
 from pgmfast.learning.structure.scores import LocalScore, ScoreName, check_score, parameter_cost
-from pgmfast.learning.structure.structural_em import count_parameters, network_graph
+from pgmfast.learning.structure.structural_em import count_parameters
 from pgmfast.models.bayesian_network import BayesianNetwork
 
 _LATENT_RESTARTS = 10
@@ -39,11 +39,7 @@ def structure_score(edges: Any, data: Any, score: ScoreName = "bic", *, sample_w
     if not table.total_weight > 0:
         raise DataError("a graph cannot be scored on a table with no rows, or with no weight")
     names = table.variables
-    parents: Parents = [[] for _ in names]
-    for parent, child in dict.fromkeys(
-        (names.position(a), names.position(b)) for a, b in as_pairs(edges, "edges")
-    ):
-        parents[child].append(parent)
+    parents = numbered(edges, names, "the graph")
     topological_order(parents, names)
     if incomplete := [name for name, n in zip(names, table.blocks.sum(count_blanks)) if n]:
         cost = parameter_cost(score, table.total_weight)
@@ -57,7 +53,7 @@ def structure_score(edges: Any, data: Any, score: ScoreName = "bic", *, sample_w
 
 
 def _observed_score(table: EncodedTable, parents: Parents, cost: float) -> float:
-    graph = network_graph(table.cards, parents)
+    graph = directed_graph(table.cards, parents, table.variables)
     problem = NetworkProblem(graph, table.blocks)
     run = run_em(problem, n_init=_LATENT_RESTARTS if problem.hidden.any() else 1, rng=0)
     return run.log_likelihood - cost * count_parameters(graph)

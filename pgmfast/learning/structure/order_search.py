@@ -16,8 +16,9 @@ from pgmfast.core.parallel import parallel_map
 from pgmfast.core.progress import Progress
 from pgmfast.core.random import RandomLike, draw_seed
 from pgmfast.learning.structure.cache import ScoreCache
-from pgmfast.learning.structure.constraints import Constraints, Edges, Parents, check_count
-from pgmfast.learning.structure.hill_climbing import Climb
+from pgmfast.learning.structure.climb import Climb
+from pgmfast.learning.structure.constraints import Constraints, check_count
+from pgmfast.learning.structure.edges import Edges, Parents
 from pgmfast.learning.structure.scores import LocalScore, ScoreName
 from pgmfast.learning.structure.search import ScoreSearch
 
@@ -58,7 +59,7 @@ class OrderSearch(ScoreSearch):
     ) -> Parents:
         patience, cache = check_count("patience", self.patience, 1), ScoreCache(score, constraints)
         with Progress("Searching orders") as progress:
-            best_score, best = Climb(cache, start).run(progress)
+            best_score, best = Climb(cache, start).run(progress=progress)
             walks, idle = Walks(cache, best, draw_seed(rng)), 0
             while idle < patience:
                 total, parents = walks.advance()
@@ -67,7 +68,7 @@ class OrderSearch(ScoreSearch):
                     best_score, best, idle = total, parents, 0
                 progress.advance(note=f"score {best_score:.1f}")
             # A variable's known sets draw on a limited pool of parents, which one more climb makes up for.
-            return Climb(cache, best).run(progress)[1]
+            return Climb(cache, best).run(progress=progress)[1]
 
 
 class Walks:

@@ -12,14 +12,9 @@ from pgmfast._kernels.edge_moves import MovingGraph
 from pgmfast.core.errors import ModelError, check_choice, listing, warn
 from pgmfast.core.labels import Label
 from pgmfast.data.table import EncodedTable
-from pgmfast.learning.structure.constraints import (
-    Constraints,
-    Edges,
-    Parents,
-    check_count,
-    parents_of,
-)
+from pgmfast.learning.structure.constraints import Constraints, check_count
 from pgmfast.learning.structure.counter import Counter, count_blanks
+from pgmfast.learning.structure.edges import Edges, Parents, parents_of
 from pgmfast.learning.structure.search import Search, Structure
 from pgmfast.learning.structure.skeleton import Skeleton, Tests, table_tests
 

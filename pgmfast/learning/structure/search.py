@@ -13,15 +13,9 @@ from pgmfast.core.labels import Label, Labels
 from pgmfast.core.random import RandomLike, as_generator
 from pgmfast.data.encoding import encode
 from pgmfast.data.table import EncodedTable
-from pgmfast.learning.structure.constraints import (
-    Constraints,
-    Edges,
-    Parents,
-    edges_of,
-    make_constraints,
-    matrix_of,
-)
+from pgmfast.learning.structure.constraints import Constraints, make_constraints
 from pgmfast.learning.structure.counter import Counter, count_blanks
+from pgmfast.learning.structure.edges import Edges, Parents, edges_of, matrix_of
 from pgmfast.learning.structure.equivalence import EquivalenceClass, equivalence_class
 from pgmfast.learning.structure.scores import LocalScore, ScoreName, check_score
 from pgmfast.learning.structure.structural_em import StructuralEM

@@ -98,7 +98,7 @@ class Skeleton:
         return {pair: given for pair, (_, given) in best.items()}
 
     def _sweep(self, size: int, pairs: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Batches of tests of `pairs`, which the caller may clear between batches: bases, others, p-values."""
+        """(bases, others, p-values) for batches of tests of `pairs`, which the caller may thin meanwhile."""
         neighbours = self.history[size]
         subsets = {
             first: combinations(neighbours[first].nonzero()[0].tolist(), size)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from pgmfast._kernels.edge_moves import MovingGraph
-from pgmfast.core.config import check_memory
 from pgmfast.core.progress import Progress
 from pgmfast.core.random import draw_seed
 from pgmfast.core.rows import Rows
@@ -20,10 +21,13 @@ from pgmfast.inference.exact import ExactEngine
 from pgmfast.inference.factor_graph import FactorGraph, Potentials
 from pgmfast.learning.counting import count
 from pgmfast.learning.em import run_em
-from pgmfast.learning.network.problem import NetworkProblem, table_rows
+from pgmfast.learning.network.problem import NetworkProblem, directed_graph, table_rows
+from pgmfast.learning.priors import BDeu
 from pgmfast.learning.structure.cache import ScoreCache
-from pgmfast.learning.structure.constraints import Constraints, Parents, matrix_of, parents_of
+from pgmfast.learning.structure.climb import Climb
+from pgmfast.learning.structure.constraints import Constraints
 from pgmfast.learning.structure.counter import Counter
+from pgmfast.learning.structure.edges import Parents, matrix_of, parents_of
 from pgmfast.learning.structure.scores import LocalScore, ScoreName, parameter_cost
 
 Maximise: TypeAlias = Callable[[LocalScore, Constraints, Parents, np.random.Generator], Parents]
@@ -33,8 +37,6 @@ _WANTED_DRAWS, _MOST_DRAWS_PER_ROW = 40_000, 32  # small tables are completed ma
 _DRAWS_FOR_HEAVY_ROWS = 1_000_000
 _LATENT_RESTARTS = 5
 _NS_PER_CELL, _NS_PER_PASS = 3_000, 2e8  # inference is tractable if it keeps within either
-LOG = False
-SPARSE = True
 
 
 class Model(NamedTuple):
@@ -42,14 +44,6 @@ class Model(NamedTuple):
     graph: FactorGraph
     values: np.ndarray
     merit: float  # the penalised log-likelihood of the observed cells
-
-
-def network_graph(cards: list[int], parents: Parents) -> FactorGraph:
-    n_cells = sum(
-        np.prod([cards[v] for v in [*own, child]], dtype=float) for child, own in enumerate(parents)
-    )
-    check_memory(64 * n_cells, "Fitting this graph")
-    return FactorGraph(cards, [[*own, child] for child, own in enumerate(parents)], directed=True)
 
 
 def count_parameters(graph: FactorGraph) -> int:
@@ -70,50 +64,53 @@ class StructuralEM:
         weight = table.total_weight
         cost = parameter_cost(score, weight)
         self.cost = np.log(weight) / 2 if cost is None else cost
-        copies = np.clip(_WANTED_DRAWS // weight, 1, _MOST_DRAWS_PER_ROW)
+        copies = np.clip(_WANTED_DRAWS // weight, 1, _MOST_DRAWS_PER_ROW * max(1, table.n_rows / weight))
         # Draws per unit of weight. Below 1, the search weighs the evidence by the draws that it really has.
         self.rate = float(min(copies, max(4 * table.n_rows, _DRAWS_FOR_HEAVY_ROWS) / weight))
-        self.sample = next(iter(table.blocks.results(_first_rows)))
+        self.sample = next(rows for rows in table.blocks.results(_sample_rows) if rows.n_rows)
 
     def run(self, maximise: Maximise, latent: np.ndarray) -> Model:
         """The best model met. `latent` marks the variables that no row shows."""
-        constraints = self.constraints
-        parents = self._with_latent_parents(latent)
-        model = self._fit(parents, None, _LATENT_RESTARTS if latent.any() else 1)
-        if SPARSE and not latent.any():
-            # Draws from a graph without edges blur every dependence, which a free search would answer with
-            # many spurious parents. So the first graph is kept to one parent each.
-            fewest = min(constraints.max_parents, max(1, *map(len, parents)))
-            model = self._round(model, maximise, replace(constraints, max_parents=fewest))
-        best, idle = None, 0
+        model = self._fit(self._with_latent_parents(latent), None, _LATENT_RESTARTS if latent.any() else 1)
+        best, idle = model._replace(merit=-np.inf), 0
         with Progress("Structural EM", unit="round") as progress:
-            for _ in range(_MOST_ROUNDS):
-                model = self._round(model, maximise, constraints)
-                if LOG:
-                    LOG(model)
-                idle = 0 if best is None or model.merit > best.merit + max(self.cost, 1) else idle + 1
-                best = model if best is None or model.merit > best.merit else best
+            for number in range(_MOST_ROUNDS):
+                # Extra edges would explain away what a latent variable is there to explain.
+                if number % 2 == 0 and not latent.any():
+                    model = self._enrich(self._enrich(model))
+                completed, counter = self._complete(model)
+                score = LocalScore(counter, self.score)
+                parents = maximise(score, self.constraints, model.parents, self.rng)
+                model = self._fit(self._tractable(parents, score), completed)
+                idle = 0 if model.merit > best.merit + max(self.cost, 1) else idle + 1
+                best = model if model.merit > best.merit else best
                 progress.advance(note=f"score {best.merit:.1f}")
                 if idle == _PATIENCE:
                     break
-        return best or model
+        return best
 
-    def _round(self, model: Model, maximise: Maximise, constraints: Constraints) -> Model:
-        draw = partial(
-            _draw, ExactEngine(model.graph), Potentials(model.values), self.rate, draw_seed(self.rng)
-        )
-        completed = self.table.blocks.map(draw)
-        n_draws, scale = completed.sum(lambda rows: rows.n_rows), 1 / max(self.rate, 1)
-        if not n_draws:
-            return model
-        score = LocalScore(Counter(completed, self.table.cards, n_draws, n_draws * scale, scale), self.score)
-        parents = self._tractable(maximise(score, constraints, model.parents, self.rng), score)
-        return self._fit(parents, completed, 1)
+    def _enrich(self, model: Model) -> Model:
+        """A model with edges to spare, found under a light penalty.
 
-    def _fit(self, parents: Parents, completed: Blocks[Rows] | None, n_init: int) -> Model:
-        graph = network_graph(self.table.cards, parents)
-        sizes = np.diff(graph.table_starts)
-        prior = np.repeat(1 / sizes, sizes)  # one imagined row, so that no real one is ever impossible
+        Draws show only the dependences that their model has, and so favour its graph over any rival. Those
+        from a richer model let the next search judge fairly.
+        """
+        completed, counter = self._complete(model)
+        score = LocalScore(counter, "aic")
+        score.cost = max(1.0, math.log(counter.n_variables) / 2 - 1)  # more pairs, more chance dependences
+        climb = Climb(ScoreCache(score, self.constraints), model.parents)
+        return self._fit(self._tractable(climb.run()[1], score), completed)
+
+    def _complete(self, model: Model) -> tuple[Blocks[Rows], Counter]:
+        engine, potentials = ExactEngine(model.graph), Potentials(model.values)
+        completed = self.table.blocks.map(partial(_draw, engine, potentials, self.rate, draw_seed(self.rng)))
+        n_draws = completed.sum(attrgetter("n_rows"))
+        scale = min(self.table.total_weight / n_draws, 1)
+        return completed, Counter(completed, self.table.cards, n_draws, n_draws * scale, scale)
+
+    def _fit(self, parents: Parents, completed: Blocks[Rows] | None, n_init: int = 1) -> Model:
+        graph = directed_graph(self.table.cards, parents)
+        prior = BDeu().counts(graph)  # one imagined row, so that no real one is ever impossible
         initial = None
         if completed is not None:
             initial = table_rows(graph).mean(completed.sum(partial(count, graph)) / self.rate + prior)
@@ -138,7 +135,7 @@ class StructuralEM:
         removals_only = ScoreCache(score, replace(self.constraints, max_parents=0))
         edges, children = matrix_of(parents), np.arange(len(parents))
         while n_optional := np.count_nonzero(edges & ~self.constraints.required):
-            if ExactEngine(network_graph(self.table.cards, parents)).row_cost(self.sample) <= budget:
+            if ExactEngine(directed_graph(self.table.cards, parents)).row_cost(self.sample) <= budget:
                 break
             padded = score.counter.pad(parents)
             own = score.families(children, padded)
@@ -151,7 +148,13 @@ class StructuralEM:
         return parents
 
 
-def _first_rows(rows: Rows) -> Rows:
+def repeat_rows(rows: Rows, copies: np.ndarray) -> Rows:
+    """Each row so many times, without weights, which is the form that counts fastest."""
+    repeated = replace(rows, weights=None).take(np.repeat(np.arange(rows.n_rows), copies))
+    return replace(repeated, first_row=rows.first_row)
+
+
+def _sample_rows(rows: Rows) -> Rows:
     return rows.take(np.arange(0, rows.n_rows, 1 + rows.n_rows // 1000))
 
 
@@ -161,5 +164,5 @@ def _draw(engine: ExactEngine, potentials: Potentials, rate: float, seed: int, r
     if rate != 1 or rows.weights is not None:
         shares = rate * (np.ones(rows.n_rows) if rows.weights is None else rows.weights)
         copies = (shares + rng.random(rows.n_rows)).astype(np.int64)
-        rows = replace(rows, weights=None).take(np.repeat(np.arange(rows.n_rows), copies))
+        rows = repeat_rows(rows, copies)
     return replace(rows, columns=engine.draw(potentials, rows, draw_seed(rng)))
