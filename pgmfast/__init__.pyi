@@ -11,6 +11,10 @@ from .core.errors import ModelError as ModelError
 from .core.errors import PgmfastWarning as PgmfastWarning
 from .core.errors import TooLargeError as TooLargeError
 from .data.dataset import Dataset as Dataset
+from .data.reading import read_table as read_table
+from .data.reading import scan_table as scan_table
+from .data.stream import TableStream as TableStream
+from .data.writer import write_table as write_table
 from .core.factor import Factor as Factor
 from .density.histogram import HistogramDensity as HistogramDensity
 from .density.kernel_density import KernelDensity as KernelDensity

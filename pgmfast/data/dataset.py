@@ -49,6 +49,9 @@ class Dataset(Framed):
     (3, ('Mild', 'None'), ('[0, 18)', '[18, 99]'))
     """
 
+    diagnostics: Any = None
+    """How an approximate sample was drawn; None for any other table."""
+
     def __init__(
         self,
         data: Any,

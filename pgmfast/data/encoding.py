@@ -16,11 +16,10 @@ import numpy as np
 
 from pgmfast.core.errors import DataError, listing, warn
 from pgmfast.core.labels import Label, Labels, States
-from pgmfast.core.parallel import parallel_map
 from pgmfast.core.rows import Rows
 from pgmfast.data.bins import cut
 from pgmfast.data.factorize import Factorized, by_column, factorize, unwrap
-from pgmfast.data.frames import Frame, match_names
+from pgmfast.data.frames import Frame, map_threaded, match_names
 from pgmfast.data.reals import reals
 from pgmfast.data.sources import Source, gather, open_table, weight_position, weighted
 from pgmfast.data.states import Notes, Seen, check_categorical, recode
@@ -28,7 +27,6 @@ from pgmfast.data.table import EncodedTable
 
 R = TypeVar("R")
 
-_THREADED_ROWS = 30_000
 _TELLING_BLOCK_ROWS = 100_000  # enough rows to know an identifier by, without reading on
 
 
@@ -124,10 +122,8 @@ def map_columns(function: Callable[[Frame, int], R], frame: Frame) -> list[R]:
     """Each column's result, on threads if the columns are long and are not ready codes."""
     frame = replace(frame, columns=[unwrap(column) for column in frame.columns])
     ready = all(isinstance(column, Factorized) for column in frame.columns)
-    positions = range(len(frame.columns))
-    if frame.n_rows < _THREADED_ROWS * (100 if ready else 1):
-        return [function(frame, j) for j in positions]
-    return parallel_map(partial(function, frame), positions)
+    work = frame.n_rows // 100 if ready else frame.n_rows
+    return map_threaded(partial(function, frame), range(len(frame.columns)), work)
 
 
 def _other_columns(names: Labels, sample_weight: Any, skip: Collection[Label]) -> list[int]:

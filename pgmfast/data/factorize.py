@@ -46,6 +46,16 @@ class Factorized:
         return replace(self, pieces=[piece._replace(scratch=False) for piece in self.pieces])
 
 
+def concatenate(parts: Sequence[Any]) -> Any:
+    """One column from its runs of rows, which are all `Factorized` or all Arrow arrays."""
+    if isinstance(parts[0], Factorized):
+        declared = [labels for part in parts for labels in part.declared]
+        return Factorized([piece for part in parts for piece in part.pieces], parts[0].categorical, declared)
+    import pyarrow as pa
+
+    return pa.chunked_array([chunk for part in parts for chunk in _chunked(part).chunks], parts[0].type)
+
+
 def unwrap(column: Any) -> Any:
     """A column as a `Factorized`, a NumPy array or an Arrow chunked array, with no copy where possible."""
     if isinstance(column, Factorized) or (type(column) is np.ndarray and column.dtype.kind not in "mMT"):

@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from pgmfast.core.errors import DataError, listing
 from pgmfast.core.labels import Label, Labels
+from pgmfast.core.parallel import parallel_map
 from pgmfast.data.cells import Spelling
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_THREADED_ROWS = 30_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +40,14 @@ class Frame:
         names = Labels(self.names[j] for j in positions)
         return replace(self, names=names, columns=[self.columns[j] for j in positions], matrix=None)
 
+    def with_column(self, name: Label, cells: Any) -> Frame:
+        """The frame with one more column."""
+        names = named_columns([*self.names, name], (), 0).names
+        return replace(self, names=names, columns=[*self.columns, cells], matrix=None)
+
+    def __len__(self) -> int:
+        return self.n_rows
+
 
 class Framed(ABC):
     """A table of pgmfast's own."""
@@ -52,6 +66,10 @@ def is_masked(value: object) -> bool:
     return is_a(value, "numpy.ma", "MaskedArray")
 
 
+def is_sparse(value: object) -> bool:
+    return is_a(value, "scipy.sparse", "sparray", "spmatrix")
+
+
 def is_table(data: Any) -> bool:
     """Whether the data are in memory and have named columns, unlike a list, a plain array or a series."""
     if isinstance(data, np.ndarray):
@@ -61,6 +79,8 @@ def is_table(data: Any) -> bool:
         or is_a(data, "polars", "Series")
         or is_a(data, "pyarrow", "ChunkedArray")
     ):
+        return False
+    if is_sparse(data):
         return False
     tabular = hasattr(data, "__arrow_c_stream__") or is_a(data, "polars", "LazyFrame")
     return tabular or isinstance(data, Frame | Framed | Mapping)
@@ -78,6 +98,8 @@ def as_frame(data: Any) -> Frame:
         return named_columns(data.columns, data.get_columns(), data.height)
     if is_a(data, "pyarrow", "Table", "RecordBatch"):
         return named_columns(data.column_names, data.columns, data.num_rows)
+    if is_sparse(data):
+        raise DataError("data is a sparse matrix, but a dense one is needed: pass data.toarray()")
     if isinstance(data, Mapping):
         return _of_mapping(data)
     if is_a(data, "pandas", "Series") or is_a(data, "polars", "Series"):
@@ -110,6 +132,21 @@ def match_names(wanted: Sequence[Label], names: Labels) -> list[int | None]:
             if j is not None and j not in taken and claims.count(j) == 1:
                 positions[i] = j
     return positions
+
+
+def find_names(wanted: Sequence[Label], names: Labels) -> list[int]:
+    """As `match_names`, for columns that must all be there."""
+    if isinstance(wanted, str):
+        raise DataError(f"columns must be a list of names, not {wanted!r}")
+    positions = match_names(wanted, names)
+    if absent := [name for name, j in zip(wanted, positions) if j is None]:
+        raise DataError(f"the table has no column {listing(absent)}; its columns are {listing(names, 50)}")
+    return list(dict.fromkeys(j for j in positions if j is not None))
+
+
+def map_threaded(function: Callable[[T], R], items: Sequence[T], n_rows: int) -> list[R]:
+    """Work on each column, with threads only if the columns are long enough to pay for them."""
+    return parallel_map(function, items, max_threads=None if n_rows >= _THREADED_ROWS else 1)
 
 
 def _of_pandas(data: Any) -> Frame:

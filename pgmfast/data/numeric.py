@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from pgmfast.core.config import check_memory
-from pgmfast.core.errors import DataError, listing
+from pgmfast.core.errors import DataError
 from pgmfast.core.labels import Label, Labels, is_blank
 from pgmfast.core.parallel import parallel_map, split
 from pgmfast.core.rows import Points
 from pgmfast.data.blocks import Blocks, MemoryBlocks
-from pgmfast.data.frames import Frame, is_a, is_masked, is_table, match_names
+from pgmfast.data.frames import Frame, find_names, is_masked, is_sparse, is_table, map_threaded
 from pgmfast.data.reals import reals
 from pgmfast.data.sources import Source, gather, is_dask, is_path, open_table, weight_position, weighted
 from pgmfast.data.states import Notes
@@ -78,10 +78,7 @@ def find_numeric(names: Labels, columns: Sequence[Label] | None, sample_weight: 
     if columns is None:
         weights = weight_position(names, sample_weight)
         return [j for j in range(len(names)) if j != weights]
-    positions = match_names(columns, names)
-    if absent := [name for name, j in zip(columns, positions) if j is None]:
-        raise DataError(f"the table has no column {listing(absent)}; its columns are {listing(names, 50)}")
-    return [j for j in positions if j is not None]
+    return find_names(columns, names)
 
 
 def check_finite(points: Points, names: Sequence[Label] | None = None, allow_nan: bool = False) -> None:
@@ -122,17 +119,17 @@ def _of_frame(frame: Frame) -> Points:
         values = _as_matrix(reals(frame, 0, notes.blank_words))
     else:
         values = np.empty((frame.n_rows, len(frame.columns)), order="F")
-        parallel_map(
+        map_threaded(
             lambda j: np.copyto(values[:, j], reals(frame, j, notes.blank_words)),
-            range(len(frame.columns)),
-            max_threads=None if frame.n_rows > 10**5 else 1,
+            range(values.shape[1]),
+            len(values),
         )
     notes.tell()
     return Points(values, frame.weights, frame.first_row)
 
 
 def _as_matrix(X: Any) -> np.ndarray:
-    if is_a(X, "scipy.sparse", "sparray", "spmatrix"):
+    if is_sparse(X):
         raise DataError("X is a sparse matrix, but a dense one is needed: pass X.toarray()")
     try:
         array = X.astype(np.float64).filled(np.nan) if is_masked(X) else np.asarray(X)

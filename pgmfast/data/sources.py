@@ -49,9 +49,9 @@ def open_table(data: Any) -> Frame | Source:
     if isinstance(data, Source):
         return data
     if is_path(data):
-        from pgmfast.data.files import TableFiles
+        from pgmfast.data.files import read_frame
 
-        return TableFiles(data).read()
+        return read_frame(data)
     if is_dask(data):
         from pgmfast.data.cluster import DaskTable
 

@@ -16,6 +16,9 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 MAX_TEXT_BYTES = 256 * 10**6
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
 
 def read_text(path: PathLike, encoding: str | None = None) -> str:
     """A whole file's text, without a byte-order mark. A ``.gz`` file is unpacked, up to 256 MB."""
@@ -27,7 +30,7 @@ def read_text(path: PathLike, encoding: str | None = None) -> str:
                 )
             file.rewind()
         raw = file.read()
-    return decode(raw, encoding or guess_encoding(raw, path), path)
+    return _Decoder(encoding or _guess_encoding(raw, path), path).text(raw, final=True)
 
 
 @contextmanager
@@ -44,34 +47,48 @@ def is_packed(path: PathLike) -> bool:
     return os.fspath(path).lower().endswith(".gz")
 
 
-def guess_encoding(raw: bytes, path: PathLike) -> str:
-    """UTF-8, UTF-16 or, with a warning, Windows-1252."""
-    if raw.isascii() and b"\0" not in raw:
+def utf8_chunks(file: BufferedIOBase, path: PathLike, encoding: str | None, size: int) -> Iterator[bytes]:
+    """A file's text as UTF-8, a part at a time. The first part that is not ASCII decides the encoding."""
+    decoder = _Decoder(encoding, path) if encoding else None
+    while raw := file.read(size):
+        if decoder is None and not raw.isascii():
+            raw += file.readline(size) if not raw.startswith(_UTF16_MARKS) else b""  # ends on a character
+            decoder = _Decoder(_guess_encoding(raw, path), path)
+        yield decoder.text(raw).encode() if decoder else raw
+    if decoder:
+        yield decoder.text(b"", final=True).encode()
+
+
+def _guess_encoding(raw: bytes, path: PathLike) -> str:
+    if raw.isascii():
         return "utf_8"
     from charset_normalizer import from_bytes
 
-    candidates = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
-    matches = from_bytes(raw, cp_isolation=candidates, threshold=1.0, preemptive_behaviour=False)
-    possible = {name for match in matches for name in match.could_be_from_charset}
-    # Nearly any bytes pass as UTF-16 and as Windows-1252, so what is hardest to pass by chance goes first.
-    wide = b"\0" in raw
-    for match in matches:
-        if wide and match.encoding.startswith("utf_16"):
-            return match.encoding
-    if not wide and "utf_8" in possible:
-        return "utf_8"
-    if not wide and "cp1252" in possible:
+    # Labels are not prose, so how natural they look is ignored: the first encoding that fits is taken.
+    matches = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=100.0, preemptive_behaviour=False)
+    fitting = {name for match in matches for name in match.could_be_from_charset}
+    encoding = next((name for name in _ENCODINGS if name in fitting), None)
+    if encoding is None:
+        raise FormatError("it is not text in UTF-8, UTF-16 or Windows-1252; pass encoding=", path)
+    if encoding == "cp1252":
         warn(f"{os.fspath(path)} is not UTF-8, and was read as Windows-1252; pass encoding= if that is wrong")
-        return "cp1252"
-    raise FormatError("it is not text in UTF-8, UTF-16 or Windows-1252; pass encoding=", path)
+    return encoding
 
 
-def decode(raw: bytes, encoding: str, path: PathLike, *, final: bool = True) -> str:
-    """Text without a byte-order mark. Unless `final`, the bytes may stop inside a character."""
-    try:
-        return codecs.getincrementaldecoder(encoding)().decode(raw, final).removeprefix("\ufeff")
-    except LookupError:
-        raise FormatError(f"unknown encoding {encoding!r}", path) from None
-    except UnicodeError as error:
-        line = raw.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise FormatError(f"it is not {encoding} text; pass the right encoding=", path, line) from None
+class _Decoder:
+    """Decodes a file part by part, and drops its byte-order mark."""
+
+    def __init__(self, encoding: str, path: PathLike):
+        self.encoding, self.path, self.mark = encoding, path, "\ufeff"
+        try:
+            b"\0".decode(encoding, "ignore")  # refuses codecs that are not for text
+            self.decoder = codecs.getincrementaldecoder(encoding)()
+        except LookupError:
+            raise FormatError(f"unknown encoding {encoding!r}", path) from None
+
+    def text(self, raw: bytes, final: bool = False) -> str:
+        mark, self.mark = self.mark, ""
+        try:
+            return self.decoder.decode(raw, final).removeprefix(mark)
+        except UnicodeError as error:
+            raise FormatError(f"{error}; pass the right encoding=", self.path) from None

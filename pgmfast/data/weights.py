@@ -12,9 +12,10 @@ def as_weights(sample_weight: Any, n_rows: int, first_row: int = 0) -> np.ndarra
     if sample_weight is None:
         return None
     try:
-        if np.iscomplexobj(sample_weight):
+        weights = np.asarray(sample_weight)
+        if weights.dtype.kind == "c":
             raise TypeError
-        weights = np.asarray(sample_weight, np.float64, order="C")
+        weights = np.asarray(weights, np.float64, order="C")
     except (TypeError, ValueError):
         raise DataError("sample_weight must be a number for each row, or the name of a column") from None
     if weights.shape != (n_rows,):

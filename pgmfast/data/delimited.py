@@ -1,0 +1,247 @@
+"""CSV and TSV files, in blocks. The text is cut between rows, and Arrow parses the parts on our threads."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial, reduce
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from pgmfast.core.errors import FormatError, warn
+from pgmfast.core.labels import Labels
+from pgmfast.core.parallel import parallel_map
+from pgmfast.data.cells import BLANK_WORDS, Spelling, clean
+from pgmfast.data.factorize import concatenate, factorize
+from pgmfast.data.frames import Frame
+from pgmfast.data.layout import Row, find_layout, split_rows
+from pgmfast.data.text import PathLike, open_bytes, utf8_chunks
+
+CHUNK_BYTES = 2**22
+BLOCK_BYTES = 2**26
+MAX_ROW_BYTES = 2**26
+SAMPLE_LINES = 1000
+
+_LINE_END = re.compile(rb"\r\n?|\n")
+
+
+@dataclass(frozen=True)
+class TextOptions:
+    blank_words: frozenset[str] = BLANK_WORDS
+    encoding: str | None = None
+    separator: str | None = None
+    header: bool = True
+    empty_rows: str = "auto"
+
+
+class Segment(NamedTuple):
+    """Whole rows, as UTF-8."""
+
+    text: memoryview
+    first_line: int
+
+
+class DelimitedFile:
+    def __init__(self, path: PathLike, options: TextOptions):
+        self.path, self.options = path, options
+        self.layout = find_layout(self._head().decode(), path, options.header, options.separator)
+        self.names = Labels(self.layout.columns.values())
+        self.spelling = Spelling(options.blank_words, self.layout.decimal_comma)
+
+    def frames(self, positions: Sequence[int]) -> Iterator[Frame]:
+        """At least one block of these columns. Where the blocks end does not depend on the columns."""
+        segment_bytes = min(max(2 * CHUNK_BYTES, self.layout.width * CHUNK_BYTES // 64), BLOCK_BYTES // 2)
+        names, places = Labels(self.names[j] for j in positions), list(self.layout.columns)
+        parse = partial(self._parse, [places[j] for j in positions])
+        n_dropped = 0
+        with closing(self._segments(segment_bytes)) as segments:
+            while parts := parallel_map(parse, list(islice(segments, BLOCK_BYTES // segment_bytes))):
+                columns, n_rows, n_empty = zip(*parts)
+                n_dropped += sum(n_empty)
+                yield Frame(names, list(map(concatenate, zip(*columns))), sum(n_rows), spelling=self.spelling)
+        if n_dropped and self.options.empty_rows == "auto":
+            warn(
+                f"{self.path}: skipped {n_dropped} rows that hold only separators; "
+                "pass empty_rows='keep' if they are rows of blanks"
+            )
+
+    def _chunks(self) -> Generator[bytes, None, None]:
+        with open_bytes(self.path) as file:
+            yield from utf8_chunks(file, self.path, self.options.encoding, CHUNK_BYTES)
+
+    def _head(self) -> bytes:
+        """The first lines."""
+        head = b""
+        with closing(self._chunks()) as chunks:
+            for chunk in chunks:
+                head += chunk
+                if last := next(islice(_LINE_END.finditer(head), SAMPLE_LINES, None), None):
+                    return head[: last.end()]
+                end = _line_start(head, len(head))
+                self._check_row_size(len(head) - end, 1)
+                if end > MAX_ROW_BYTES:
+                    return head[:end]
+        return head
+
+    def _segments(self, size: int) -> Generator[Segment, None, None]:
+        """The rows after the header, in runs of about `size` bytes. There is at least one."""
+        separator, line = self.layout.separator.encode(), self.layout.n_head_lines + 1
+        with closing(self._chunks()) as chunks:
+            waiting = [_after_lines(chunks, self.layout.n_head_lines)]
+            for chunk in chunks:
+                waiting.append(chunk)
+                if sum(map(len, waiting)) >= size:
+                    text = b"".join(waiting)
+                    end = _last_row_end(text, separator)
+                    yield Segment(memoryview(text)[:end], line)
+                    line += _count_lines(text, end)
+                    waiting = [text[end:]]
+                    self._check_row_size(len(text) - end, line)
+        text = b"".join(waiting)
+        if (quote := _open_quote(text, len(text), separator)) is not None:
+            raise FormatError("a quote is never closed", self.path, line + _count_lines(text, quote))
+        yield Segment(memoryview(text), line)
+
+    def _check_row_size(self, n_bytes: int, line: int) -> None:
+        if n_bytes > MAX_ROW_BYTES:
+            raise FormatError("a row is longer than 64 MB; is a closing quote missing?", self.path, line)
+
+    def _parse(self, places: Sequence[int], segment: Segment) -> tuple[list[Any], int, int]:
+        """A segment's columns, its rows, and the empty rows that were left out."""
+        try:
+            table = self._read(segment.text, max(2**18, self.layout.width * 2**12))
+        except pa.ArrowInvalid:
+            text = self._tidied(segment)
+            table = self._read(text, len(text) + 1)
+        self._check_header_is_alone(table, segment)
+        self._check_padding(table, segment)
+        kept = self._without_empty_rows(table)
+        columns = [factorize(kept[j], j) if j in self.layout.repetitive else kept[j] for j in places]
+        return columns, len(kept), len(table) - len(kept)
+
+    def _read(self, text: bytes | memoryview, block_size: int) -> Any:
+        # Arrow's own buffer, since its input thread may let go of one while Python is shutting down.
+        buffer = pa.allocate_buffer(len(text) + 1)
+        view = memoryview(buffer).cast("B")
+        view[:-1], view[-1] = text, ord("\n")
+        names = [str(j) for j in range(self.layout.width)]
+        return arrow_csv.read_csv(
+            pa.BufferReader(buffer),
+            arrow_csv.ReadOptions(use_threads=False, block_size=block_size, column_names=names),
+            arrow_csv.ParseOptions(delimiter=self.layout.separator, newlines_in_values=True),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                check_utf8=False,
+                null_values=[""],
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=False,
+            ),
+        )
+
+    def _rows(self, segment: Segment) -> Iterator[Row]:
+        return split_rows(str(segment.text, "utf-8"), self.layout.separator, self.path, segment.first_line)
+
+    def _tidied(self, segment: Segment) -> bytes:
+        """The rows without lines of spaces, spaces before quotes and unnamed empty cells at their ends."""
+        out, width = io.StringIO(), self.layout.width
+        writer = csv.writer(out, delimiter=self.layout.separator)
+        for cells, line, _ in self._rows(segment):
+            if len(cells) != width and not any(map(str.strip, cells)):
+                continue
+            if len(cells) <= max(self.layout.columns) or any(map(str.strip, cells[width:])):
+                raise FormatError(
+                    f"the row has {len(cells)} cells, but the table has {width}", self.path, line
+                )
+            writer.writerow((cells + [""] * width)[:width])
+        return out.getvalue().encode()
+
+    def _check_header_is_alone(self, table: Any, segment: Segment) -> None:
+        """Refuse a header among the rows, as files that were joined end to end have."""
+        header = self.layout.header
+        if header is None or len(self.names) < 2:
+            return
+        suspects = table
+        for j in reversed(range(len(header))):
+            if header[j]:
+                suspects = suspects.filter(pc.ends_with(pc.ascii_trim_whitespace(suspects[j]), header[j]))
+            if not len(suspects):
+                return
+        for cells, line, _ in self._rows(segment):
+            if [clean(cell.lstrip("\ufeff")) for cell in cells] == header:
+                raise FormatError("the header is repeated among the rows", self.path, line)
+
+    def _check_padding(self, table: Any, segment: Segment) -> None:
+        for j in set(range(self.layout.width)).difference(self.layout.columns):
+            if table[j].null_count < len(table):
+                for cells, line, _ in self._rows(segment):
+                    if j < len(cells) and clean(cells[j]):
+                        raise FormatError(
+                            f"cell {j + 1} is filled, but its column has no name", self.path, line
+                        )
+
+    def _without_empty_rows(self, table: Any) -> Any:
+        """Rows of bare separators are a spreadsheet's empty rows, unless every column has other gaps too."""
+        columns = [table[j] for j in self.layout.columns]
+        fewest_gaps = min(column.null_count for column in columns)
+        if not fewest_gaps or self.options.empty_rows == "keep":
+            return table
+        filled = reduce(pc.or_, (column.is_valid() for column in columns))
+        n_empty = len(table) - pc.sum(filled).as_py()
+        if not n_empty or (n_empty < fewest_gaps and self.options.empty_rows == "auto"):
+            return table
+        return table.filter(filled)
+
+
+def _after_lines(chunks: Iterator[bytes], n_lines: int) -> bytes:
+    """Pass over the first lines, and give the rest of the chunk in which they end."""
+    text = b""
+    for chunk in chunks if n_lines else ():
+        text += chunk
+        if last := next(islice(_LINE_END.finditer(text), n_lines - 1, None), None):
+            return text[last.end() :]
+    return b""
+
+
+def _count_lines(text: bytes, end: int | None = None) -> int:
+    mark = "\n" if b"\n" in text else "\r"
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8)[:end] == ord(mark)))
+
+
+def _line_start(text: bytes, before: int) -> int:
+    """The start of the last line that starts at or before a position."""
+    return text.rfind(b"\n", 0, before) + 1 or text.rfind(b"\r", 0, before) + 1
+
+
+def _last_row_end(text: bytes, separator: bytes) -> int:
+    """Where the last whole row ends, given that the text starts with a row."""
+    end = _line_start(text, len(text))
+    while (quote := _open_quote(text, end, separator)) is not None:
+        end = _line_start(text, quote)
+    return end
+
+
+def _open_quote(text: bytes, end: int, separator: bytes) -> int | None:
+    """Where the quoted cell that is still open at `end` starts, if there is one.
+
+    Looking back a few bytes is enough. A run of an even number of quotes changes nothing. An odd run after a
+    separator or line end opens or closes a cell; after anything else, it leaves no cell open.
+    """
+    toggles = []
+    while (last := text.rfind(b'"', 0, end)) >= 0:
+        end = last
+        while end and text[end - 1] == text[last]:
+            end -= 1
+        if (last - end) % 2 == 0:
+            if end and text[end - 1] not in separator + b"\r\n":
+                break
+            toggles.append(end)
+    return toggles[0] if len(toggles) % 2 else None
