@@ -11,7 +11,7 @@ gum = pytest.importorskip("pyagrum")
 
 LARGE = [
     *["andes", "barley", "diabetes", "link", "mildew", "munin", "munin1"],
-    *["munin2", "munin3", "munin4", "pathfinder", "pigs", "water"],
+    *["munin2", "munin3", "munin4", "pathfinder", "pigs", "water", "hailfinder", "hepar2", "win95pts"],
 ]
 OTHER_FORMATS = ["net", "bifxml", "xdsl", "uai"]
 

@@ -15,12 +15,20 @@ cdef inline bint is_digit(char c) noexcept:
     return c'0' <= c <= c'9'
 
 
+cdef inline uint64_t power_of_five(int exponent) noexcept:
+    """For an exponent up to 27, the most that fits in 63 bits."""
+    cdef uint64_t power = 1, square = 5
+    cdef int bit
+    for bit in range(5):
+        power *= square if exponent >> bit & 1 else 1
+        square *= square
+    return power
+
+
 cdef inline double divided(uint64_t digits, int places) noexcept:
-    """digits / 10**places, for places up to 27, so that 5**places fits in 63 bits."""
-    cdef uint64_t fives = 1
+    """digits / 10**places, for places up to 27."""
+    cdef uint64_t fives = power_of_five(places)
     cdef int shift
-    for _ in range(places):
-        fives *= 5
     if digits < 1ULL << 53 and places <= 22:  # both operands are exact, so the division rounds once
         return digits / (<double> fives * (1 << places))
     if digits == 0:

@@ -1,4 +1,5 @@
 """The tokenizer of every text format: words, quoted strings, punctuation and runs of numbers."""
+cimport cython
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
@@ -21,8 +22,11 @@ cdef struct Cell:
 
 CELL = np.dtype([("value", "f8"), ("places", "i4"), ("line", "i4")])
 
+cdef enum:
+    MAX_PARENTS = 64  # whose states are foreseen
+
 cdef enum:  # kinds of byte
-    LETTER, SPACE, MARK, QUOTE, COMMENT, END
+    LETTER, SPACE, MARK, QUOTE, COMMENT, END, LEAD
 
 cdef object unescape = re.compile(r'\\(["\\])').sub
 cdef object frombuffer = np.frombuffer
@@ -32,6 +36,19 @@ class TextError(Exception):
     """A fault in a text. Its arguments are the cause and the line."""
 
 
+@cython.final
+cdef class RowKeys:
+    """The texts by which rows name one parent's states."""
+
+    cdef tuple texts
+    cdef dict positions
+
+    def __cinit__(self, texts):
+        self.texts = tuple(texts)
+        self.positions = {text: i for i, text in enumerate(self.texts)}
+
+
+@cython.final
 cdef class Scanner:
     """A position in a text, always at the start of a token.
 
@@ -57,6 +74,7 @@ cdef class Scanner:
         memset(self.kinds, LETTER, 256)
         memset(self.kinds, SPACE, 33)
         self.kinds[0], self.kinds[c'"'] = END, QUOTE
+        self.kinds[0xC2] = LEAD  # of a no-break space, as in text copied from a web page, or of a letter
         for byte in marks.encode():
             self.kinds[byte] = MARK
         if comment:
@@ -70,6 +88,8 @@ cdef class Scanner:
 
     cdef inline int kind(self, const char* at) noexcept:
         cdef int kind = self.kinds[<unsigned char> at[0]]
+        if kind == LEAD:
+            return SPACE if <unsigned char> at[1] == 0xA0 else LETTER
         if kind == COMMENT and at[0] == c'/' and at[1] != c'/' and at[1] != c'*':
             return LETTER
         return kind
@@ -85,7 +105,7 @@ cdef class Scanner:
         cdef int kind = self.kind(at)
         while kind == SPACE or kind == COMMENT:
             if kind == SPACE:
-                stop = at + 1
+                stop = at + 1 + (<unsigned char> at[0] == 0xC2)
             elif at[0] == c'/' and at[1] == c'*':
                 stop = strstr(at + 2, b"*/")
                 if not stop:
@@ -142,12 +162,14 @@ cdef class Scanner:
         return PyUnicode_DecodeUTF8(self.at, self.token_end() - self.at, NULL)
 
     cpdef bint accept(self, str token) except -1:
-        """Pass `token` if it comes next."""
+        """Pass a word or a mark, if it comes next."""
         cdef Py_ssize_t size
         cdef const char* wanted = PyUnicode_AsUTF8AndSize(token, &size)
-        if self.at[0] != wanted[0] or self.token_end() - self.at != size or memcmp(self.at, wanted, size):
+        if not size or self.at[0] != wanted[0] or wanted[0] == c'"':
             return False
-        self.step()
+        if self.token_end() - self.at != size or memcmp(self.at, wanted, size):
+            return False
+        self.move_to(self.at + size)
         return True
 
     def expect(self, str token):
@@ -257,35 +279,64 @@ cdef class Scanner:
         cdef Py_ssize_t count = self.read_cells(nested)
         return frombuffer(PyBytes_FromStringAndSize(<char*> self.cells, count * sizeof(Cell)), CELL)
 
-    def keyed_rows(self, list parents, Py_ssize_t width, bytearray table not None):
+    def keyed_rows(self, list names, list keys, Py_ssize_t width, bytearray table not None):
         """Read rows such as ``(yes, low) 0.2, 0.8;`` into `table`, whose cells start as zeros.
 
-        Each of `parents` is a name and a mapping from its states to their positions.
+        `keys` has, for each of the parents in `names`, a `RowKeys` of its states.
         """
         cdef Cell* cells = <Cell*> <char*> table
-        cdef Py_ssize_t row, count, j
+        cdef Py_ssize_t row, count
+        cdef Py_ssize_t latest[MAX_PARENTS]
         cdef int line = self.line
-        cdef dict positions
-        cdef list key
+        cdef const char* opening
+        memset(latest, 0, sizeof(latest))
         while self.passes(c'('):
-            key, row = self.labels(len(parents)), 0
-            if not self.passes(c')'):
-                raise self.unexpected("')'")
-            if len(key) != len(parents):
-                raise TextError(f"the row names {len(key)} states for {len(parents)} parents", line)
-            for j in range(len(key)):
-                name, positions = parents[j]
-                position = positions.get(key[j])
-                if position is None:
-                    raise TextError(f"{name!r} has no state {key[j]!r}, only {list(positions)[:20]}", line)
-                row = row * len(positions) + <Py_ssize_t> position
-            self.accept(":")
+            opening = self.at
+            row = self.foreseen_row(keys, latest) if len(keys) <= MAX_PARENTS else -1
+            if row < 0:
+                self.at, self.line = opening, line
+                row = self.any_row(names, keys, latest)
+            if self.at[0] == c':':
+                self.move_to(self.at + 1)
             count = self.read_cells(False)
             if not self.passes(c';'):
                 raise self.unexpected("a number or ';'")
             if count != width:
                 raise TextError(f"the row has {count} numbers for {width} states", line)
             if cells[row * width].line:
-                raise TextError(f"the row ({', '.join(key)}) is repeated", line)
+                self.at = opening
+                raise TextError(f"the row ({', '.join(self.labels(len(keys)))}) is repeated", line)
             memcpy(cells + row * width, self.cells, width * sizeof(Cell))
             line = self.line
+
+    cdef Py_ssize_t foreseen_row(self, list keys, Py_ssize_t* latest) except -2:
+        """Most files count through the rows, so each state is the row before's, or the next. Else -1."""
+        cdef Py_ssize_t row = 0, j
+        cdef tuple texts
+        for j in range(len(keys)):
+            texts = (<RowKeys?> keys[j]).texts
+            if not self.accept(texts[latest[j]]):
+                latest[j] = (latest[j] + 1) % len(texts)
+                if not self.accept(texts[latest[j]]):
+                    return -1
+            if not self.passes(c',' if j + 1 < len(keys) else c')'):
+                return -1
+            row = row * len(texts) + latest[j]
+        return row if keys else -1
+
+    cdef Py_ssize_t any_row(self, list names, list keys, Py_ssize_t* latest) except -1:
+        cdef Py_ssize_t row = 0, j
+        cdef int line = self.line
+        cdef list labels = self.labels(len(keys))
+        cdef RowKeys own
+        self.expect(")")
+        if len(labels) != len(keys):
+            raise TextError(f"the row names {len(labels)} states for {len(keys)} parents", line)
+        for j in range(len(keys)):
+            own = keys[j]
+            position = own.positions.get(labels[j])
+            if position is None:
+                raise TextError(f"{names[j]!r} has no state {labels[j]!r}, only {own.texts[:20]}", line)
+            latest[j % MAX_PARENTS] = position
+            row = row * len(own.texts) + <Py_ssize_t> position
+        return row

@@ -87,9 +87,11 @@ class Draft:
         self.spend(n_cells, name, line)
         return bytearray(n_cells * CELL.itemsize)
 
-    def add_function(self, name: str, parents: Sequence[str], codes: Sequence[int], line: int) -> None:
-        """A deterministic node, from the position of its state in each row."""
-        width = len(self.states[name])
+    def add_function(self, name: str, parents: Sequence[str], results: Sequence[str], line: int) -> None:
+        """A deterministic node, from its state in each row."""
+        width, codes = len(self.states[name]), list(map(self.states[name].find, results))
+        if None in codes:
+            raise TextError(f"{name!r} has no state {results[codes.index(None)]!r}", line)
         cells = np.frombuffer(self.blank_cells(name, len(codes) * width, line), CELL)
         cells["line"] = line
         cells["value"][np.arange(len(codes)) * width + np.array(codes, dtype=np.int64)] = 1

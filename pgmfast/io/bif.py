@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import product
 from math import prod
 
 import numpy as np
 
 from pgmfast._kernels.number_text import format_rows
-from pgmfast._kernels.scanner import CELL, Scanner, TextError
+from pgmfast._kernels.scanner import CELL, RowKeys, Scanner, TextError
 from pgmfast.core.errors import warn
-from pgmfast.core.labels import States
 from pgmfast.io.assembly import Draft, Table
 from pgmfast.io.spelling import IDENTIFIER, Rule, Spelling
 from pgmfast.models.bayesian_network import BayesianNetwork
@@ -31,7 +31,8 @@ class _BifReader:
 
     def __init__(self, text: str):
         self.scanner, self.draft = Scanner(text, self.marks, "//"), Draft(text)
-        self._row_keys: dict[States, dict[str, int]] = {}
+        self.row_keys: dict[str, RowKeys] = {}
+        self.shared_keys = cache(lambda states: RowKeys(self.key_texts(states)))
 
     def read(self) -> BayesianNetwork:
         scanner, postponed = self.scanner, []
@@ -69,7 +70,7 @@ class _BifReader:
 
     def variable(self, line: int) -> None:
         scanner, labels = self.scanner, []
-        name = self.one_name()
+        name = " ".join([scanner.label(), *scanner.labels()])
         scanner.expect("{")
         while not scanner.accept("}"):
             if scanner.accept("type"):
@@ -77,9 +78,7 @@ class _BifReader:
             else:
                 self.skip_property()
         self.draft.add_variable(name, labels, line)
-
-    def one_name(self) -> str:
-        return " ".join([self.scanner.label(), *self.scanner.labels()])
+        self.row_keys[name] = self.shared_keys(tuple(labels))
 
     def states(self, name: str) -> list[str]:
         scanner, line = self.scanner, self.scanner.line
@@ -123,7 +122,7 @@ class _BifReader:
         while not scanner.accept("}"):
             if scanner.peek() == "(" and whole is None:
                 rows = rows or self.draft.blank_cells(name, prod(shape), line)
-                scanner.keyed_rows([(parent, self.row_keys(parent)) for parent in parents], shape[-1], rows)
+                scanner.keyed_rows(parents, list(map(self.row_keys.__getitem__, parents)), shape[-1], rows)
             elif default is None and scanner.accept("default"):
                 scanner.accept(":")
                 default = self.numbers()
@@ -151,12 +150,6 @@ class _BifReader:
         if not self.scanner.accept(";"):
             raise self.scanner.unexpected("a number or ';'")
         return cells
-
-    def row_keys(self, variable: str) -> dict[str, int]:
-        states = self.draft.states[variable]
-        if (keys := self._row_keys.get(states)) is None:
-            keys = self._row_keys[states] = {key: i for i, key in enumerate(self.key_texts(states))}
-        return keys
 
     @staticmethod
     def key_texts(states: Sequence[str]) -> Sequence[str]:

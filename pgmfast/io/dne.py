@@ -30,7 +30,7 @@ def read_dne(text: str) -> BayesianNetwork:
             cells = _with_last_state(fields["probs"], draft.shape(name, parents, line))
             draft.add_table(name, Table(parents, cells, line))
         elif "functable" in fields:
-            draft.add_function(name, parents, _result_codes(draft.states[name], name, fields, line), line)
+            draft.add_function(name, parents, _results(draft.states[name], fields), line)
         elif "equation" in fields:
             raise TextError(f"{name!r} has only an equation; use Equation to Table in Netica first", line)
     return draft.network()
@@ -98,12 +98,9 @@ def _with_last_state(cells: np.ndarray, shape: list[int]) -> np.ndarray:
     return np.hstack([rows, last]).ravel()
 
 
-def _result_codes(states: States, name: str, fields: dict[str, Any], line: int) -> list[int]:
+def _results(states: States, fields: dict[str, Any]) -> list[str]:
     """A deterministic node's results are state names, positions such as #0, or numeric values."""
-    positions = {f"#{code}": code for code in range(len(states))}
+    names = {f"#{code}": state for code, state in enumerate(states)}
     if not states.edges:
-        positions |= dict(zip(fields.get("levels", []), range(len(states))))
-    codes = [positions.get(result, states.find(result)) for result in fields["functable"]]
-    if None in codes:
-        raise TextError(f"{name!r} has no state {fields['functable'][codes.index(None)]!r}", line)
-    return [code for code in codes if code is not None]
+        names |= dict(zip(fields.get("levels", []), states))
+    return [names.get(result, result) for result in fields["functable"]]

@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pgmfast._kernels.scanner import TextError
-from pgmfast.core.errors import FormatError, check_choice
+from pgmfast.core.errors import FormatError, ModelError, check_choice
 from pgmfast.core.labels import Label
 from pgmfast.data.atomic import replacing
 from pgmfast.data.text import PathLike, is_packed, read_text
@@ -128,6 +128,8 @@ def _parsed(path: PathLike, encoding: str | None, parse: Callable[[str], T]) -> 
     except TextError as error:
         message, line = error.args
         raise FormatError(message, path, line) from None
+    except ModelError as error:
+        raise FormatError(str(error), path) from None
 
 
 def _save(path: PathLike, pieces: Iterable[str]) -> None:

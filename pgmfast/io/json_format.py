@@ -43,7 +43,7 @@ def read_json(text: str) -> BayesianNetwork | MarkovNetwork | Ising:
     except RecursionError:
         raise TextError("arrays or objects are nested too deeply", None) from None
     except KeyError as absent:
-        raise TextError(f"{absent} is needed, but not given", None) from None
+        raise TextError(f"an object lacks its key {absent}", None) from None
     except (ValueError, TooLargeError) as error:
         raise TextError(str(error), None) from None
     except (TypeError, AttributeError, ArithmeticError) as error:
@@ -59,6 +59,13 @@ def _states(document: Record) -> dict[Any, States]:
     return states
 
 
+def _declared(values: list[Any], states: dict[Any, States]) -> list[Label]:
+    names = [from_json(value) for value in values]
+    if unknown := [name for name in names if name not in states]:
+        raise ValueError(f"{listing(unknown)} is used, but not declared")
+    return names
+
+
 def _shaped(numbers: Any, shape: list[int] | tuple[int, ...], owner: Label) -> np.ndarray:
     array = as_numbers(numbers, "the numbers of", owner)
     if array.size != prod(shape):
@@ -70,7 +77,7 @@ def _read_bayesian(document: Record) -> BayesianNetwork:
     states = _states(document)
     nodes: list[Conditional] = []
     for (name, own), record in zip(states.items(), document["variables"]):
-        parents = [from_json(parent) for parent in record["parents"]]
+        parents = _declared(record["parents"], states)
         if "table" in record:
             shape = [len(states[variable]) for variable in (*parents, name)]
             nodes.append(CPT(name, own, _shaped(record["table"], shape, name), parents))
@@ -89,7 +96,7 @@ def _read_bayesian(document: Record) -> BayesianNetwork:
 def _read_markov(document: Record) -> MarkovNetwork:
     states, factors = _states(document), []
     for record in document["factors"]:
-        scope = {name: states[name] for name in map(from_json, record["variables"])}
+        scope = {name: states[name] for name in _declared(record["variables"], states)}
         shape = [len(own) for own in scope.values()]
         if "logs" in record:
             logs = [-np.inf if log is None else log for log in record["logs"]]

@@ -10,6 +10,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import count
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -65,7 +66,8 @@ class Spelling:
     def __init__(self, network: BayesianNetwork, name_rule: Rule, state_rule: Rule):
         self._network = network
         self.names = dict(zip(network.variables, name_rule.spell(network.variables, "v")))
-        self.states = {name: state_rule.spell(states, "s") for name, states in network.states.items()}
+        spell = cache(state_rule.spell)  # a large network repeats a few lists of states many times
+        self.states = {name: spell(tuple(map(str, own)), "s") for name, own in network.states.items()}
 
     def notes(self, opening: str, closing: str = "") -> Iterator[str]:
         """A comment line for each variable that its spelling alone would not restore."""

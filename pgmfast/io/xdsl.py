@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from html import escape
+from xml.etree.ElementTree import Element
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from pgmfast.core.errors import warn
 from pgmfast.io.assembly import Draft, Table
 from pgmfast.io.placing import node_places
 from pgmfast.io.spelling import Rule, Spelling
-from pgmfast.io.xml_tree import Element, parse_xml
+from pgmfast.io.xml_tree import Document, read_xml, text_of
 from pgmfast.models.bayesian_network import BayesianNetwork
 from pgmfast.models.cpt import Conditional
 from pgmfast.models.noisy import NoisyMax
@@ -22,64 +23,60 @@ _LARGEST_EXPANDED = 4096  # cells. Other libraries drop <noisymax> nodes, so sma
 
 
 def read_xdsl(text: str) -> BayesianNetwork:
-    root, draft = parse_xml(text), Draft(text)
-    if root.tag != "smile":
-        raise TextError(f"the root of an XDSL file is <smile>, not <{root.tag}>", root.line)
-    for temporal in root.all("dynamic"):
-        raise TextError("a dynamic network cannot be read; unroll it in GeNIe first", temporal.line)
-    nodes = _nodes_in_order(root)
-    for node in nodes:
-        name = node.attribute("id")
+    return read_xml(text, "smile", lambda document: _network(document, Draft(text)))
+
+
+def _network(document: Document, draft: Draft) -> BayesianNetwork:
+    if (temporal := document.root.find("dynamic")) is not None:
+        raise document.error("a dynamic network cannot be read; unroll it in GeNIe first", temporal)
+    nodes = [
+        (document.attribute(node, "id"), node, document.line(node)) for node in _nodes_in_order(document)
+    ]
+    for name, node, line in nodes:
         if node.tag not in ("cpt", "deterministic", "noisymax"):
             message = f"{name!r} is a {node.tag} node; only cpt, deterministic and noisymax nodes can be read"
-            raise TextError(message, node.line)
-        draft.add_variable(name, [state.attribute("id") for state in node.all("state")], node.line)
-    for node in nodes:
-        name, parents = node.attribute("id"), _words(node, "parents")
+            raise TextError(message, line)
+        draft.add_variable(name, [document.attribute(state, "id") for state in node.findall("state")], line)
+    for name, node, line in nodes:
+        parents = _words(node, "parents")
         if node.tag == "cpt":
-            draft.add_table(name, Table(parents, node.one("probabilities").numbers(), node.line))
+            draft.add_table(name, Table(parents, document.numbers(node, "probabilities"), line))
         elif node.tag == "deterministic":
-            draft.add_function(name, parents, _result_codes(node, draft), node.line)
+            draft.add_function(name, parents, _words(node, "resultingstates"), line)
         else:
-            cells = _effects(node, draft.shape(name, parents, node.line))
-            draft.add_table(name, Table(parents, cells, node.line, noisy=True))
-    if _pictures_by(root, "aGrUM") and any(len(_words(node, "parents")) > 1 for node in nodes):
+            shape = draft.shape(name, parents, line)
+            draft.spend(shape[-1] ** 2 * sum(shape), name, line)  # its chain of small tables
+            cells = _effects(document, node, shape)
+            draft.add_table(name, Table(parents, cells, line, noisy=True))
+    network = draft.network()
+    if _pictures_by(document, "aGrUM") and any(len(network.parents(name)) > 1 for name in network.variables):
         warn(
             "pyAgrum wrote this XDSL file, and may list a node's parents in another order than its table has "
             "them: check the tables, or save the network as BIF"
         )
-    return draft.network()
+    return network
 
 
-def _nodes_in_order(root: Element) -> list[Element]:
+def _nodes_in_order(document: Document) -> list[Element]:
     """Nodes are listed parents first; a file of ours keeps the model's own order in its picture."""
-    shown = [node for picture in _pictures_by(root, "pgmfast") for node in picture.children]
-    rank = {node.attributes.get("id"): i for i, node in enumerate(shown)}
-    return sorted(root.one("nodes").children, key=lambda node: rank.get(node.attribute("id"), len(rank)))
+    shown = [node for picture in _pictures_by(document, "pgmfast") for node in picture]
+    rank = {node.get("id"): i for i, node in enumerate(shown)}
+    return sorted(document.one(document.root, "nodes"), key=lambda node: rank.get(node.get("id"), len(rank)))
 
 
-def _pictures_by(root: Element, program: str) -> list[Element]:
-    pictures = (genie for extensions in root.all("extensions") for genie in extensions.all("genie"))
-    return [picture for picture in pictures if picture.attributes.get("app", "").startswith(program)]
+def _pictures_by(document: Document, program: str) -> list[Element]:
+    pictures = document.root.iterfind("extensions/genie")
+    return [picture for picture in pictures if picture.get("app", "").startswith(program)]
 
 
 def _words(node: Element, tag: str) -> list[str]:
-    return [word for element in node.all(tag) for word in element.text.split()]
+    return " ".join(map(text_of, node.findall(tag))).split()
 
 
-def _result_codes(node: Element, draft: Draft) -> list[int]:
-    name = node.attribute("id")
-    codes = {state: code for code, state in enumerate(draft.states[name])}
-    try:
-        return [codes[result] for result in _words(node, "resultingstates")]
-    except KeyError as unknown:
-        raise TextError(f"{name!r} has no state {unknown}", node.line) from None
-
-
-def _effects(node: Element, shape: list[int]) -> np.ndarray:
+def _effects(document: Document, node: Element, shape: list[int]) -> np.ndarray:
     """A noisy node's rows in the order of its parents' states; <strengths> gives the file's order."""
     *cards, width = shape
-    cells, strengths = node.one("parameters").numbers(), _words(node, "strengths")
+    cells, strengths = document.numbers(node, "parameters"), _words(node, "strengths")
     if len(cells) != (sum(cards) + 1) * width:
         return cells  # to be refused with every other table of the wrong size
     order: list[int] = []
@@ -87,8 +84,9 @@ def _effects(node: Element, shape: list[int]) -> np.ndarray:
         start, codes = len(order), [str(code) for code in range(card)]
         ranked = strengths[start : start + card] if strengths else codes
         if sorted(ranked) != sorted(codes) or len(strengths) > sum(cards):
-            message = f"the strengths of {node.attribute('id')!r} must list each parent's states once"
-            raise TextError(message, node.line)
+            raise document.error(
+                f"the strengths of {node.get('id')!r} must list each parent's states once", node
+            )
         order += [start + int(code) for code in ranked]
     return cells.reshape(-1, width)[np.argsort([*order, len(order)])].ravel()
 

@@ -8,28 +8,31 @@ from pgmfast._kernels.scanner import TextError
 from pgmfast.io.assembly import Draft, Table
 from pgmfast.io.placing import node_places
 from pgmfast.io.spelling import Rule, Spelling
-from pgmfast.io.xml_tree import parse_xml
+from pgmfast.io.xml_tree import Document, read_xml, text_of
 from pgmfast.models.bayesian_network import BayesianNetwork
 
 _TEXT = Rule(".+")
 
 
 def read_xmlbif(text: str) -> BayesianNetwork:
-    root, draft = parse_xml(text), Draft(text)
-    if root.tag != "bif":
-        raise TextError(f"the root of an XMLBIF file is <BIF>, not <{root.tag}>", root.line)
-    for element in root.one("network").children:
-        if element.tag == "variable":
-            name, kind = element.one("name").text, element.attributes.get("type", "nature")
+    return read_xml(text, "BIF", lambda document: _network(document, Draft(text)))
+
+
+def _network(document: Document, draft: Draft) -> BayesianNetwork:
+    for element in document.one(document.root, "NETWORK"):
+        line = document.line(element)
+        if element.tag == "VARIABLE":
+            name, kind = text_of(document.one(element, "NAME")), element.get("TYPE", "nature")
             if kind.lower() not in ("nature", "chance", "discrete"):
-                raise TextError(f"{name!r} is a {kind} node; only nature nodes can be read", element.line)
-            draft.add_variable(name, [outcome.text for outcome in element.all("outcome")], element.line)
-        elif element.tag == "definition":
-            parents = [given.text for given in element.all("given")]
-            table = Table(parents, element.one("table").numbers(), element.line)
-            draft.add_table(element.one("for").text, table)
-        elif element.tag not in ("name", "property"):
-            raise TextError(f"<{element.tag}> is not part of XMLBIF 0.3", element.line)
+                raise TextError(f"{name!r} is a {kind} node; only nature nodes can be read", line)
+            draft.add_variable(name, list(map(text_of, element.findall("OUTCOME"))), line)
+        elif element.tag == "DEFINITION":
+            table = Table(
+                list(map(text_of, element.findall("GIVEN"))), document.numbers(element, "TABLE"), line
+            )
+            draft.add_table(text_of(document.one(element, "FOR")), table)
+        elif element.tag not in ("NAME", "PROPERTY"):
+            raise TextError(f"<{element.tag}> is not part of XMLBIF 0.3", line)
     return draft.network()
 
 

@@ -93,16 +93,15 @@ def test_twins_in_other_formats_have_the_same_tables(public_data, name, twin, to
         )
 
 
-def test_genies_and_hugins_alarm_have_the_same_marginals(public_data):
-    genie, hugin = (
-        np.sort(
-            np.concatenate(
-                [factor.values for factor in pf.read_model(public_data / name).marginals().values()]
-            )
-        )
-        for name in ("formats/xdsl/genie_alarm.xdsl", "formats/net/hugin_alarm.net")
-    )
-    np.testing.assert_allclose(genie, hugin, atol=1e-6)
+def test_genies_alarm_shares_tables_with_hugins(public_data):
+    """They are different editions, whose other tables differ."""
+    path = public_data / "formats/xdsl/genie_alarm.xdsl"
+    ids = {name: id for id, name in re.findall(r'<node id="(\w+)">\s*<name>(\w+)', path.read_text())}
+    genie, hugin = pf.read_model(path), pf.read_model(public_data / "formats/net/hugin_alarm.net")
+    for name in ("StrokeVolume", "VentLung", "MinVol", "HRBP", "HREKG", "BP"):
+        cpt, twin = hugin.cpt(name), genie.cpt(ids[name.upper()])
+        axes = [twin.parents.index(ids[parent.upper()]) for parent in cpt.parents]
+        np.testing.assert_allclose(twin.values.transpose([*axes, len(axes)]), cpt.values, atol=1e-6)
 
 
 @pytest.mark.parametrize("name", ["chest_clinic", "netica_airid_levels", "netica_camml", "netica_threat"])

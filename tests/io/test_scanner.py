@@ -41,6 +41,10 @@ def test_written_numbers_are_short_and_read_back_exactly():
     rng = np.random.default_rng(1)
     any_bits = np.abs(struct.unpack("500d", rng.bytes(4000)))
     values = np.concatenate([rng.random(500), rng.random(500).round(15), any_bits[np.isfinite(any_bits)]])
+    edges = np.concatenate([10.0 ** -np.arange(12), 2.0 ** -np.arange(36)])
+    values = np.concatenate(
+        [values, rng.random(20000) ** 8, edges, np.nextafter(edges, 0), np.nextafter(edges, 2)]
+    )
     assert [float(text) for text in format_rows(values, 1, "")] == values.tolist()
     assert format_rows(np.array([0, 1, 0.1, 0.25]), 2, ", ") == ["0.0, 1.0", "0.1, 0.25"]
 
@@ -49,6 +53,7 @@ def test_written_numbers_are_short_and_read_back_exactly():
     ("text", "count", "labels"),
     [
         ("a b", 2, ["a", "b"]),
+        ("a\u00a0°b", 2, ["a", "°b"]),
         ("a b", 1, ["a b"]),
         ("very low, high", 2, ["very low", "high"]),
         ("a, b c", 3, ["a", "b", "c"]),
