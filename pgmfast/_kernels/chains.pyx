@@ -78,8 +78,10 @@ cdef class Chains:
     ):
         """Gibbs sweeps. Conditional probabilities are added to `tally`; only `movable` cells change."""
         cdef double* sums = NULL if tally is None else &tally[0, 0]
-        cdef const uint8_t* mask = NULL if movable is None else &movable[0, 0]
+        cdef const uint8_t* mask = NULL
         cdef Py_ssize_t _sweep
+        if movable is not None:
+            mask = &movable[0, 0]
         with nogil:
             for _sweep in range(n_sweeps):
                 self.sweep_once(&logs[0], &unary[0], 1, sums, mask)
@@ -193,11 +195,17 @@ cdef class Chains:
     cdef inline void add_scores(
         self, const double* table, const int64_t* cells, Py_ssize_t stride, Py_ssize_t card, double scale
     ) noexcept nogil:
-        cdef Py_ssize_t state, lane, width = self.width
+        cdef Py_ssize_t _pair, lane, width = self.width
         cdef double* scores = &self.scores[0, 0]
-        for state in range(card):
+        cdef const double* cell
+        for _pair in range(card // 2):  # two states share each load of a cell
             for lane in range(width):
-                scores[state * width + lane] += scale * table[cells[lane] + state * stride]
+                cell = table + cells[lane]
+                scores[lane] += scale * cell[0]
+                scores[width + lane] += scale * cell[stride]
+            scores, table = scores + 2 * width, table + 2 * stride
+        for lane in range(width if card % 2 else 0):
+            scores[lane] += scale * table[cells[lane]]
 
     cdef inline void shift_cells(self, Py_ssize_t variable, const int64_t* moves, bint strided) noexcept nogil:
         cdef Py_ssize_t i, edge, stride, lane, width = self.width

@@ -20,6 +20,8 @@ class View(NamedTuple):
 class Displayed(ABC):
     """Gives a class both reprs from one description of its table."""
 
+    __slots__ = ()
+
     @abstractmethod
     def _view(self) -> View: ...
 

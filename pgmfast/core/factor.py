@@ -43,11 +43,13 @@ class Factor(Displayed):
     0.375
     """
 
-    _logs: np.ndarray | None = None  # kept when given, since the values may overflow or underflow
-    _diagnostics: Any = None
+    __slots__ = ("_axes", "_cells", "_diagnostics", "_logs")
+    _logs: np.ndarray | None  # kept when given, since the values may overflow or underflow
+    _diagnostics: Any
 
     def __init__(self, states: Mapping[Any, Iterable[Label]], values: ArrayLike):
         self._axes, self._cells = _checked(states, values)
+        self._logs = self._diagnostics = None
         self._refuse(
             ~(np.isfinite(self._cells) & (self._cells >= 0)), "entries must be finite and not negative"
         )
@@ -63,8 +65,9 @@ class Factor(Displayed):
     def over(cls, axes: Axes, cells: np.ndarray, diagnostics: Any = None) -> Factor:
         """Wrap a flat array that nobody will change, without checks or a copy."""
         factor = cls.__new__(cls)
-        cells.setflags(False)
-        factor._axes, factor._cells, factor._diagnostics = axes, cells, diagnostics
+        cells.setflags(write=False)
+        factor._axes, factor._cells = axes, cells
+        factor._logs, factor._diagnostics = None, diagnostics
         return factor
 
     @classmethod
@@ -80,12 +83,12 @@ class Factor(Displayed):
         cls, factors: dict[Any, Factor], named_axes: Iterable[tuple[Label, Axes]], cells: np.ndarray
     ) -> None:
         """Add many factors that share one array. Their own arrays are made only when asked for."""
-        cells.setflags(False)
+        cells.setflags(write=False)
         new = object.__new__
         for name, axes in named_axes:
             factors[name] = factor = new(cls)
-            factor._axes = axes
-            factor._cells = cells
+            factor._axes, factor._cells = axes, cells
+            factor._logs = factor._diagnostics = None
 
     @property
     def variables(self) -> Labels:
@@ -187,6 +190,8 @@ class Factor(Displayed):
     def aligned(self, states: Mapping[Any, States], *, logs: bool = False) -> np.ndarray:
         """The table with its axes and states in the order of `states`, and length 1 along the other axes."""
         table = self.log_values if logs else self.values
+        if self._axes[:2] == (tuple(states), tuple(states.values())):
+            return table
         for axis, (variable, own) in enumerate(zip(self.variables, self._axes.states)):
             if own != states[variable]:
                 table = table.take(matching_order(own, states[variable], variable), axis)
@@ -247,7 +252,7 @@ class Factor(Displayed):
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
-    array.setflags(False)
+    array.setflags(write=False)
     return array
 
 
@@ -278,7 +283,7 @@ def cell_index(axes: Axes, labels: Any) -> tuple[int, ...]:
     if isinstance(labels, Mapping):
         by_axis = {axes.variables.position(name): label for name, label in labels.items()}
         labels = tuple(by_axis[axis] for axis in sorted(by_axis))
-    elif not isinstance(labels, tuple) or axes.states[:1] == axes.states and labels in sum(axes.states, ()):
+    elif not isinstance(labels, tuple) or (len(axes.states) == 1 and labels in axes.states[0]):
         labels = (labels,)
     if len(labels) != len(axes.variables):
         raise DataError(f"give one label for each of {listing(axes.variables)}, not {labels!r}")
@@ -302,6 +307,7 @@ def _checked(states: Mapping[Any, Iterable[Label]], values: ArrayLike) -> tuple[
     array = read_only(as_numbers(values, "the factor over", axes.variables))
     if array.shape != axes.shape:
         raise ModelError(
-            f"the factor over {listing(axes.variables)} has shape {array.shape}, but its states need {axes.shape}"
+            f"the factor over {listing(axes.variables)} has shape {array.shape}, "
+            f"but its states need {axes.shape}"
         )
     return axes, array.ravel()

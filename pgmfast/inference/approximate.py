@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral, Real
@@ -73,7 +74,7 @@ def joint(
     rng: RandomLike,
     options: Options,
 ) -> tuple[np.ndarray, Diagnostics]:
-    """The joint posterior by the chain rule: a run for each possible state of all the variables but the last."""
+    """The joint posterior by the chain rule: one run for each possible state of the leading variables."""
     engine, generator, reports = _chosen(_MARGINALS, method, options), as_generator(rng), []
     check_memory(32 * np.prod(graph.cards[list(variables)], dtype=float), "The joint table")
     table, variance = np.ones(()), np.zeros(())
@@ -139,7 +140,7 @@ def log_evidence(
     whole = log_partition(graph, potentials, Evidence.empty(graph), method, generator, options)
     errors = [estimate.diagnostics.standard_errors or 0.0 for estimate in (part, whole)]
     return Estimate(
-        part - whole, _worst([part.diagnostics, whole.diagnostics]).with_errors(float(np.hypot(*errors)))
+        part - whole, _worst([part.diagnostics, whole.diagnostics]).with_errors(math.hypot(*errors))
     )
 
 
@@ -211,7 +212,7 @@ def _chosen(engines: Mapping[str, Any], method: str, options: Options) -> Any:
         if name in _SMALLEST:
             rule, valid = (
                 f"a whole number of at least {_SMALLEST[name]}",
-                isinstance(value, Integral) and value >= _SMALLEST[name],
+                isinstance(value, Integral) and int(value) >= _SMALLEST[name],
             )
         else:
             rule, valid = "at least 0 and below 1", isinstance(value, Real) and 0 <= float(value) < 1

@@ -30,7 +30,7 @@ def best_with_bound(
     evidence: Evidence,
     method: str = "dual",
     *,
-    max_iter: int = 1000,
+    max_iter: int | None = None,
     damping: float = 0.5,
     n_searches: int = 200,
 ) -> tuple[float, np.ndarray, Diagnostics]:
@@ -39,6 +39,7 @@ def best_with_bound(
     With ``method="loopy"`` the states are read off damped max-product messages instead.
     """
     field = Field(graph, potentials, evidence)
+    max_iter = max_iter or int(np.clip(3e9 / field.wiring.message_ns, 200, 3000))
     dual = Propagation(field, Rule.DUAL)
     guide = dual if method == "dual" else Propagation(field, Rule.MAX_BELIEFS, damping)
     best, lanes, bound, n_iter = _Best(field), Lanes(field, 8, seed=0), np.inf, 0
@@ -87,7 +88,7 @@ class _Best:
 
 
 def _search_parts(best: _Best, n_searches: int, done: Callable[[], bool]) -> bool:
-    """Free a part of the variables, as large as stays cheap, and solve it. True if one was the whole model."""
+    """Solve parts of the model exactly, each as large as stays cheap. True if one was the whole."""
     field, rng = best.field, np.random.default_rng(0)
     wiring, engine, lane = field.wiring, ExactEngine(field.wiring.graph), Lanes(field, 1, seed=0)
     forgiving = Potentials.from_logs(wiring.graph, softened(field.potentials.logs, wiring.graph.table_starts))

@@ -9,8 +9,7 @@ import numpy as np
 from pgmfast._kernels import wires
 from pgmfast.core.config import check_memory
 from pgmfast.core.errors import ImpossibleEvidenceError
-from pgmfast.inference.factor_graph import Evidence, FactorGraph, Potentials
-from pgmfast.inference.factor_graph import starts_of
+from pgmfast.inference.factor_graph import Evidence, FactorGraph, Potentials, starts_of
 from pgmfast.inference.forward import parents_first
 
 IMPOSSIBLE = "the evidence is impossible: it has probability zero under the model"
@@ -154,7 +153,7 @@ class Field:
 
     @cached_property
     def finite_logs(self) -> np.ndarray:
-        """`logs` with `floor` for -inf, so that a search can count the zeros it meets and walk out of them."""
+        """`logs` with `floor` for -inf, so that a search can count zeros and walk out of them."""
         return np.maximum(self.logs, self.floor) if self.has_zeros else self.logs
 
     def probabilities(self, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

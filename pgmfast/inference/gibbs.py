@@ -101,9 +101,9 @@ class _Chains:
         started = [start_possible(lanes, *proposals) for lanes in self.groups]
         if not any(started):
             raise no_start_error()
-        for lanes in np.compress(np.logical_not(started), self.groups):  # type: ignore[call-overload]
+        for lanes in (lanes for lanes, ready in zip(self.groups, started) if not ready):
             lanes.place(slice(None), self.groups[started.index(True)].states[:, :1])
-        self.tallies: Sequence[np.ndarray | None] = [None] * len(self.groups)
+        self.tallies: list[np.ndarray] = []  # none are kept during the burn-in
         self.advance(burn_in)
         self.tallies = [np.zeros((graph.n_states, lanes.states.shape[1])) for lanes in self.groups]
         self.halves = np.zeros((2, graph.n_states, n_chains))  # each chain's mean over each half of its run
@@ -121,7 +121,7 @@ class _Chains:
         return np.hstack([lanes.states for lanes in self.groups])
 
     def close_batch(self, n_sweeps: int) -> None:
-        means = np.hstack(self.tallies) / n_sweeps  # type: ignore[arg-type]
+        means = np.hstack(self.tallies) / n_sweeps
         self.halves[2 * self.n_closed // _N_BATCHES] += means / (_N_BATCHES / 2)
         self.squares += (means**2).sum(axis=1)
         self.tallies = [np.zeros_like(tally) for tally in self.tallies]
@@ -164,6 +164,5 @@ class _Chains:
         return np.where(free, mean, np.exp(self.field.unary)), report
 
     def _sweep(self, n_sweeps: int, group: int) -> None:
-        self.groups[group].kernel.sweep(
-            self.field.finite_logs, self.field.unary, n_sweeps, self.tallies[group]
-        )
+        tally = self.tallies[group] if self.tallies else None
+        self.groups[group].kernel.sweep(self.field.finite_logs, self.field.unary, n_sweeps, tally)

@@ -11,7 +11,7 @@ from pgmfast.core.parallel import parallel_map, parallel_sum, split
 from pgmfast.core.progress import Progress
 from pgmfast.inference.diagnostics import Diagnostics
 from pgmfast.inference.field import Field, softened
-from pgmfast.inference.proposals import Lanes, Proposal, check_possible, guided_and_broad, lane_width
+from pgmfast.inference.proposals import Lanes, Proposal, broad_and_modes, check_possible, lane_width
 
 _CYCLE = 4  # one group of lanes in this many is drawn from the broad proposal
 _FEWEST_EFFECTIVE = 100
@@ -52,25 +52,28 @@ class _Weights:
 def importance(field: Field, seed: int, *, n_samples: int | None = None) -> tuple[np.ndarray, Diagnostics]:
     """Flat marginals and ln Z from weighted independent draws.
 
-    Three draws in four follow loopy propagation. The rest ignore it, and all are weighed against that
-    mixture, so that a mode which propagation misses is still found.
+    Three draws in four follow the fixed points that loopy propagation reaches from several starts. The rest
+    ignore it, and all are weighed against that mixture, so that a mode which it misses may still be found.
     """
     n_samples = n_samples or int(np.clip(5e8 / field.wiring.sweep_ns, 4000, 200_000))
     width = min(lane_width(field), -(-n_samples // _CYCLE))
     n_cycles = -(-n_samples // (_CYCLE * width))
-    guided, broad = guided_and_broad(field)
+    n_draws = n_cycles * _CYCLE * width
+    broad, modes = broad_and_modes(field, seed, most=_CYCLE - 1)
+    cycle = [0, *(1 + slot % len(modes) for slot in range(_CYCLE - 1))]
+    proposals, shares = [broad, *modes], np.bincount(cycle) / _CYCLE
     chunks = split(n_cycles, 3 * _CYCLE * width * field.wiring.sweep_ns, ns_per_chunk=1e5)
-    with Progress("Importance sampling", n_cycles * _CYCLE * width, "draw") as progress:
+    with Progress("Importance sampling", n_draws, "draw") as progress:
 
         def run(chunk: tuple[int, int]) -> _Weights:
             lanes, weights = Lanes(field, width, seed, chunk[0]), _Weights.empty(field)
-            for group in range((chunk[1] - chunk[0]) * _CYCLE):
-                weights.take(_draw(lanes, guided, broad, from_broad=group % _CYCLE == 0), lanes)
+            for chosen in cycle * (chunk[1] - chunk[0]):
+                weights.take(_draw(lanes, proposals, shares, chosen), lanes)
             progress.advance((chunk[1] - chunk[0]) * _CYCLE * width)
             return weights
 
         weights = parallel_sum(run, chunks)
-    return _summary("importance", field, weights, n_cycles * _CYCLE * width, _FEWEST_EFFECTIVE)
+    return _summary("importance", field, weights, n_draws, max(_FEWEST_EFFECTIVE, n_draws // 100))
 
 
 def annealed(
@@ -109,13 +112,15 @@ def annealed(
     return _summary("ais", field, weights, n_samples, _FEWEST_EFFECTIVE_RUNS)
 
 
-def _draw(lanes: Lanes, guided: Proposal, broad: Proposal, *, from_broad: bool) -> np.ndarray:
-    """New states in the lanes, and their log weights."""
-    if from_broad:
-        log_broad, log_guided = lanes.kernel.propose(*broad), lanes.kernel.propose(*guided, keep=True)
-    else:
-        log_guided, log_broad = lanes.kernel.propose(*guided), lanes.kernel.propose(*broad, keep=True)
-    return lanes.log_scores() - np.logaddexp(log_guided + np.log(_CYCLE - 1), log_broad) + np.log(_CYCLE)
+def _draw(lanes: Lanes, proposals: list[Proposal], shares: np.ndarray, chosen: int) -> np.ndarray:
+    """New states in the lanes from one proposal, and their log weights against the mixture of all."""
+    log_q = np.empty((len(proposals), lanes.states.shape[1]))
+    log_q[chosen] = lanes.kernel.propose(*proposals[chosen])
+    for other, proposal in enumerate(proposals):
+        if other != chosen:
+            log_q[other] = lanes.kernel.propose(*proposal, keep=True)
+    peak = log_q.max(axis=0)
+    return lanes.log_scores() - peak - np.log((shares[:, None] * np.exp(log_q - peak)).sum(axis=0))
 
 
 def _summary(

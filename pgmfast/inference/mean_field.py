@@ -14,7 +14,7 @@ _FORBIDDEN = -1e250  # the log of a zero: finite, so that it drops out where it 
 
 
 def mean_field(field: Field, *, max_iter: int = 1000, tol: float = 1e-8) -> tuple[np.ndarray, Diagnostics]:
-    """The independent distribution nearest the posterior, by coordinate ascent, and its lower bound on ln Z."""
+    """Flat marginals by coordinate ascent on the lower bound E_q[ln weight] + H(q) of ln Z."""
     wiring, logs, unary = field.wiring, np.maximum(field.logs, _FORBIDDEN), field.unary
     q = field.probabilities(unary)[0]
     if field.has_zeros:  # from a start that puts weight on zeros, the ascent stalls between them

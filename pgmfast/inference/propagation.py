@@ -27,8 +27,7 @@ class Sweeper:
     """
 
     def __init__(self, wiring: Wiring, order: np.ndarray, items: np.ndarray, shared: np.ndarray):
-        ns = 3.0 * wiring.prefix_starts[-1] + 15.0 * wiring.message_starts[-1]
-        n_blocks = min(len(split(len(order), ns / max(len(order), 1))), _MOST_BLOCKS)
+        n_blocks = min(len(split(len(order), wiring.message_ns / max(len(order), 1))), _MOST_BLOCKS)
         self.blocks, self.border = [], order
         if n_blocks > 1:
             block_of = np.zeros(order.max() + 1, np.int64)
@@ -68,19 +67,27 @@ class Propagation:
     def sweep(self) -> float:
         return self._sweeper.sweep(self._update)
 
+    def lean_towards(self, codes: np.ndarray) -> None:
+        """Start the messages near one joint state, by favouring it for a few sweeps."""
+        favoured = self.field.wiring.state_starts[:-1] + codes
+        self.beliefs[favoured] += 10
+        for _ in range(3):
+            self.sweep()
+        self.beliefs[favoured] -= 10
+
     @property
     def cavities(self) -> np.ndarray:
         return self.beliefs[self.field.wiring.message_states] - self.messages
 
     def bethe(self) -> float:
-        """The Bethe estimate of ln Z: the factors' totals, less each variable's as often as it is counted extra."""
+        """The Bethe estimate of ln Z: the factors' log totals, less the variables' that they repeat."""
         field = self.field
         degrees = np.diff(field.wiring.incident_starts)
         factors = self._sweeper.worker.total(field.logs, self.cavities, Ring.LOG_SUM)
         return field.constant + factors + float(((1 - degrees) * field.probabilities(self.beliefs)[1]).sum())
 
     def dual_bound(self) -> float:
-        """No state scores more. Messages only move weight between terms, so their maxima add up to a bound."""
+        """No state scores more: messages only move weight between terms, and this adds their maxima."""
         field = self.field
         moved = np.where(self.cavities > -np.inf, -self.messages, -np.inf)
         factors = self._sweeper.worker.total(field.logs, moved, Ring.MAX_SUM)
@@ -110,19 +117,15 @@ def iterate(sweep: Callable[[], float], description: str, max_iter: int, tol: fl
     return n_iter, residual
 
 
-def sum_product(field: Field, max_iter: int, tol: float, damping: float) -> tuple[Propagation, int, float]:
-    """Belief propagation, undamped where there is no loop to make it swing."""
-    state = Propagation(field, Rule.SUM_BELIEFS, damping if field.wiring.view.has_loop() else 0.0)
-    return state, *iterate(state.sweep, "Belief propagation", max_iter, tol)
-
-
 def loopy(
     field: Field, *, max_iter: int = 1000, tol: float = 1e-8, damping: float = 0.3
 ) -> tuple[np.ndarray, Diagnostics]:
     """Flat marginals by loopy belief propagation, with the Bethe estimate of ln Z. Exact without loops."""
-    state, n_iter, residual = sum_product(field, max_iter, tol, damping)
+    has_loop = field.wiring.view.has_loop()  # without one, nothing swings and damping only slows
+    state = Propagation(field, Rule.SUM_BELIEFS, damping * has_loop)
+    n_iter, residual = iterate(state.sweep, "Belief propagation", max_iter, tol)
     problems = unconverged(n_iter, residual, tol, "raise damping or max_iter")
-    if field.is_rigid and field.wiring.view.has_loop():
+    if has_loop and field.is_rigid:
         problems += ("the graph has loops and deterministic tables, on which it can be far off",)
     report = Diagnostics(
         "loopy", residual <= tol, n_iter, residual=residual, log_partition=state.bethe(), problems=problems

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +11,15 @@ from pgmfast._kernels import chains, messages
 from pgmfast._kernels.messages import Ring, Rule
 from pgmfast.core.config import config, get_config
 from pgmfast.core.errors import ImpossibleEvidenceError, TooLargeError
+from pgmfast.core.parallel import parallel_map
 from pgmfast.inference.exact import ExactEngine
 from pgmfast.inference.factor_graph import Evidence, Potentials
 from pgmfast.inference.field import Field
-from pgmfast.inference.propagation import Propagation, sum_product
+from pgmfast.inference.propagation import Propagation, iterate
 
 NOTHING_FOUND = "no state of non-zero probability was found, so the evidence may be impossible"
 
-_GUIDE = {"max_iter": 60, "tol": 1e-3, "damping": 0.3}  # a proposal need not be exact
+_RESTARTS = 8
 _ATTEMPTS = 30
 _SHARPNESS = 1e9  # scales log weights until a draw is a maximum
 _FALLBACK_MEMORY = 2**28
@@ -63,11 +65,48 @@ def proposal_from(
 
 
 def guided_and_broad(field: Field) -> tuple[Proposal, Proposal]:
-    """A proposal that follows loopy propagation, and one that takes from it only which states are impossible."""
-    state = sum_product(field, **_GUIDE)[0]  # type: ignore[arg-type]
-    cavities = state.cavities
-    flat = np.where(cavities > -np.inf, 0, -np.inf)
-    return proposal_from(field, state.beliefs, cavities), proposal_from(field, state.beliefs, flat)
+    """A proposal that follows loopy propagation, and one that takes from it only the impossible states."""
+    state = _guide(field)
+    return _following(state), _broad(state)
+
+
+def broad_and_modes(field: Field, seed: int, most: int) -> tuple[Proposal, list[Proposal]]:
+    """The broad proposal, and guided ones for the heaviest distinct fixed points of loopy propagation."""
+    found = [_guide(field)]
+    broad = _broad(found[0])
+    if field.wiring.view.has_loop():
+        lanes = Lanes(field, _RESTARTS, seed, stream=2**40)
+        lanes.kernel.propose(*broad)
+        lanes.kernel.sweep(field.finite_logs, broad.unary, 10)
+        found += parallel_map(
+            partial(_guide, field),
+            list(lanes.states.T),
+            max_threads=None if field.wiring.message_ns > 1e5 else 1,
+        )
+    ranked = sorted(((state.bethe(), state) for state in found), key=lambda pair: -pair[0])
+    modes: list[tuple[np.ndarray, Propagation]] = []
+    for log_z, state in ranked:
+        beliefs = field.probabilities(state.beliefs)[0]
+        if log_z >= ranked[0][0] - 10 and all(abs(beliefs - other).max() > 0.2 for other, _ in modes):
+            modes.append((beliefs, state))
+    return broad, [_following(state) for _, state in modes[:most]]
+
+
+def _guide(field: Field, start: np.ndarray | None = None) -> Propagation:
+    """Rough loopy propagation, since a proposal need not be exact; first drawn towards `start`, if given."""
+    state = Propagation(field, Rule.SUM_BELIEFS, 0.3 * field.wiring.view.has_loop())
+    if start is not None:
+        state.lean_towards(start)
+    iterate(state.sweep, "Belief propagation", max_iter=60, tol=1e-3)
+    return state
+
+
+def _following(state: Propagation) -> Proposal:
+    return proposal_from(state.field, state.beliefs, state.cavities)
+
+
+def _broad(state: Propagation) -> Proposal:
+    return proposal_from(state.field, state.beliefs, np.where(state.cavities > -np.inf, 0, -np.inf))
 
 
 def start_possible(lanes: Lanes, guided: Proposal, broad: Proposal) -> bool:

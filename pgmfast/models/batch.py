@@ -56,7 +56,7 @@ class BatchCalls(LabelledModel):
         """`n` independent draws of all variables, given the evidence.
 
         For a model too wide for ``"exact"``, ``method="gibbs"`` draws from Markov chains, with the options
-        ``n_chains=8, burn_in=1000, thin=10``; the table then carries `.diagnostics`.
+        ``n_chains=16, burn_in=1000, thin=10``; the table then carries `.diagnostics`.
         """
         from pgmfast.data.dataset import Dataset
 

@@ -32,7 +32,7 @@ from pgmfast.models.sensitivity import rank_parameters
 if TYPE_CHECKING:
     from pgmfast.inference.diagnostics import Diagnostics
 
-_LARGEST_COUNTED_TABLE = 2**20
+_LARGEST_COUNTED_TABLE = 2**20  # cells; up to this, a noisy node is counted as a full table
 _LARGEST_NOISY_TABLE = 256  # cells; past this, a chain of small tables is cheaper
 
 
@@ -272,8 +272,8 @@ class BayesianNetwork(Queries, BatchCalls):
         return 0.0
 
     def _view(self) -> View:
-        n_edges = sum(map(len, self._parents))
-        title = f"BayesianNetwork: {len(self._variables)} variables, {n_edges} edges, {self.n_parameters} parameters"
+        size = f"{len(self._variables)} variables, {sum(map(len, self._parents))} edges"
+        title = f"BayesianNetwork: {size}, {self.n_parameters} parameters"
         rows = ((name, joined(own), joined(self.parents(name))) for name, own in self._states.items())
         return View(title, ["variable", "states", "parents"], rows)
 

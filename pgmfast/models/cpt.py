@@ -30,16 +30,13 @@ class Conditional(Displayed):
     _parent_states: tuple[States, ...] | None = None
 
     def __init__(self, variable: Label, states: Iterable[Label], parents: Iterable[Label] | None):
-        self._variable = variable if type(variable) is str else _checked_name(variable)
+        self._variable = _checked_name(variable)
         self._states = _shared_states(states, variable)
-        if parents is None:
-            parents = ()
-        elif isinstance(parents, set | frozenset):
-            raise ModelError(f"the parents of {variable!r} must be a list in order, not a set")
-        elif isinstance(parents, str) or not hasattr(parents, "__iter__"):
-            parents = (parents,)
-        self._parents = tuple([name if type(name) is str else _checked_name(name) for name in parents])
-        if len(self._parents) > 1 and (repeated := Labels(self._parents).repeated()):
+        self._parents = tuple(
+            map(_checked_name, parents if type(parents) is list else _listed(parents, variable))
+        )
+        if len(set(self._parents)) < len(self._parents):
+            repeated = Labels(self._parents).repeated()
             raise ModelError(f"{variable!r} lists the parent {listing(repeated)} more than once")
 
     @property
@@ -134,7 +131,7 @@ class CPT(Conditional):
             table = np.array(rows).reshape(len(rows), len(self._states))
         self._table = table
         normalise_rows(table, self._row_name)
-        table.setflags(False)
+        table.setflags(write=False)
 
     @classmethod
     def over(cls, variable: Label, states: States, parents: Mapping[Any, States], table: np.ndarray) -> Self:
@@ -260,7 +257,17 @@ def _by_label(table: np.ndarray, own: Sequence[States], wanted: Sequence[States]
     return table
 
 
+def _listed(parents: Any, variable: Label) -> Iterable[Label]:
+    if isinstance(parents, set | frozenset):
+        raise ModelError(f"the parents of {variable!r} must be a list in order, not a set")
+    if isinstance(parents, str) or not isinstance(parents, Iterable):
+        return [] if parents is None else [parents]
+    return parents
+
+
 def _checked_name(name: Any) -> Label:
+    if type(name) is str or type(name) is int:
+        return name
     try:
         hash(name)
     except TypeError:

@@ -1,4 +1,4 @@
-"""What follows from a network's expected counts: EM's lower bound, and the counts of a noisy node's effects."""
+"""What follows from expected counts: EM's lower bound, and the counts of a noisy node's effects."""
 
 from __future__ import annotations
 

@@ -68,7 +68,7 @@ class EvidenceEncoder:
         return _new_tuple(Evidence, (codes, _NO_LIKELIHOODS))
 
     def _encode_with_care(self, given: Mapping[Any, Any]) -> Evidence:
-        """Also takes other spellings, raw numbers for bins, blanks and likelihoods, and names what is wrong."""
+        """Also takes other spellings, numbers for bins, blanks and likelihoods, and names any fault."""
         if not hasattr(given, "items"):
             raise DataError(f"evidence must be a mapping from variables to states, not {given!r}")
         codes, likelihoods, seen = self._blank.copy(), {}, set()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -24,7 +23,7 @@ def rank_observations(
     candidates: list[int],
     costs: Mapping[Any, float],
 ) -> Ranking[Information]:
-    cost_of = {}
+    cost_of: dict[int, float] = {}
     for name, cost in costs.items():
         if not isinstance(cost, Real) or not float(cost) >= 0:
             raise DataError(f"the cost of {name!r} must be a number of at least 0, not {cost!r}")
@@ -36,8 +35,8 @@ def rank_observations(
     names = [model.variables[candidate] for candidate in candidates]
     entries = list(map(Information, names, information.tolist(), price.tolist(), value.tolist()))
     title = f"Value of information about {joined(model.variables[target] for target in targets)}"
-    order = np.lexsort((-information, -value)).tolist()
-    return Ranking(title, Information._fields, order, partial(list.__getitem__, entries))
+    order = np.lexsort((-information, -value))
+    return Ranking(title, Information._fields, order, entries.__getitem__)
 
 
 def _mutual_information(model: LabelledModel, evidence: Evidence, targets: list[int]) -> np.ndarray:

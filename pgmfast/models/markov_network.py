@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from itertools import combinations, pairwise
 from typing import Any, Self
@@ -11,7 +11,7 @@ import numpy as np
 
 from pgmfast.core.display import View, joined
 from pgmfast.core.errors import ModelError
-from pgmfast.core.factor import Factor, positions
+from pgmfast.core.factor import Axes, Factor, positions
 from pgmfast.core.graph import separated
 from pgmfast.core.labels import Label, States, as_states, plain
 from pgmfast.core.random import RandomLike
@@ -28,7 +28,8 @@ class MarkovNetwork(Queries, BatchCalls):
     every variable, it sets their order too. Factors are matched by label, so they may list the same states in
     different orders.
 
-    >>> network = MarkovNetwork([Factor({"a": [0, 1], "b": [0, 1]}, [[2, 1], [1, 2]])], states={"lone": [0, 1]})
+    >>> agree = Factor({"a": [0, 1], "b": [0, 1]}, [[2, 1], [1, 2]])
+    >>> network = MarkovNetwork([agree], states={"lone": [0, 1]})
     >>> network.variables
     ('a', 'b', 'lone')
     """
@@ -68,7 +69,8 @@ class MarkovNetwork(Queries, BatchCalls):
         return network
 
     def _hold(self, states: Mapping[Any, States], graph: FactorGraph, logs: np.ndarray) -> None:
-        self._cells, self._make_factor = logs, Factor.over_logs
+        self._cells = logs
+        self._make_factor: Callable[[Axes, np.ndarray], Factor] = Factor.over_logs
         self._adopt(states, graph, Potentials.from_logs(graph, logs))
 
     @property
@@ -102,7 +104,7 @@ class MarkovNetwork(Queries, BatchCalls):
         )
 
     def separated(self, first: Any, second: Any, given: Any = ()) -> bool:
-        """Whether every path from `first` to `second` passes through `given`; each is one variable or several."""
+        """Whether `given` cuts every path from `first` to `second`; each is one variable or several."""
         groups = (
             positions(self._variables, group) for group in (first, second, () if given is None else given)
         )
@@ -117,8 +119,8 @@ class MarkovNetwork(Queries, BatchCalls):
 
         - ``"bethe"``, from loopy propagation and with its options: exact on a tree
         - ``"mean_field"``: a lower bound
-        - ``"ais"``, annealed importance sampling: ``n_samples=128`` runs of ``n_steps=1000``
-        - ``"importance"``: ``n_samples=100_000``
+        - ``"ais"``, annealed importance sampling: ``n_samples=128`` runs of ``n_steps``
+        - ``"importance"``: ``n_samples``
         """
         if method == "exact" and not options:
             return (

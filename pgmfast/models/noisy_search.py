@@ -51,11 +51,15 @@ class NoisySearch:
     def best(self, evidence: Evidence, k: int) -> list[tuple[float, np.ndarray]]:
         """As `ExactEngine.best` over the model's own variables."""
         levels = [np.array([np.inf]) for _ in self.nodes]
-        while True:
-            graph, potentials, known = self._bound(evidence, levels)
-            found = [codes for _, codes in ExactEngine(graph).best(potentials, known, None, k)]
-            if not any([self._refine(levels, evidence, codes) for codes in found]):  # noqa: C419 (all are refined)
-                return sorted((self._scored(evidence, codes) for codes in found), key=lambda best: -best[0])
+        with Progress("Searching the parents of noisy nodes", unit="round") as progress:
+            while True:
+                graph, potentials, known = self._bound(evidence, levels)
+                found = [codes for _, codes in ExactEngine(graph).best(potentials, known, None, k)]
+                if not self._refine(levels, evidence, found):
+                    return sorted(
+                        (self._scored(evidence, codes) for codes in found), key=lambda best: -best[0]
+                    )
+                progress.advance()
 
     def approximate_best(
         self, evidence: Evidence, method: str, options: Mapping[str, Any]
@@ -69,14 +73,14 @@ class NoisySearch:
             _, codes, report = best_with_bound(*self._bound(evidence, levels), method, **options)
             found.append(self._scored(evidence, codes))
             bound = min(bound, report["upper_bound"])
-            if not self._refine(levels, evidence, codes):
+            if not self._refine(levels, evidence, [codes]):
                 break
         score, codes = max(found, key=lambda best: best[0])
         report = report_gap(method, score, bound, report.n_iter)
         report.warn()
         return score, codes, report
 
-    def complete(self, rows: Rows) -> list[np.ndarray]:
+    def complete(self, rows: Rows) -> list[np.ndarray | None]:
         """As `ExactEngine.complete` over the model's own variables."""
         model, shown = self.model, list(range(self.n_shown))
         columns = [
@@ -124,11 +128,11 @@ class NoisySearch:
         graph = FactorGraph(cards, scopes)
         return graph, Potentials.from_logs(graph, np.concatenate(tables, axis=None)), resized(evidence, graph)
 
-    def _refine(self, levels: list[np.ndarray], evidence: Evidence, codes: np.ndarray) -> bool:
-        """Make the bound tight at `codes`; False if it already was."""
+    def _refine(self, levels: list[np.ndarray], evidence: Evidence, found: list[np.ndarray]) -> bool:
+        """Make the bound tight at the states `found`; False if it already was."""
         before = sum(map(len, levels))
         for i, node in enumerate(self.nodes):
-            levels[i] = np.union1d(levels[i], node.partial_sums(evidence.codes, codes))
+            levels[i] = np.union1d(levels[i], [node.partial_sums(evidence.codes, codes) for codes in found])
             if len(levels[i]) > max(_MOST_LEVELS, 4 * len(node.parents)):
                 raise TooLargeError(
                     f"Too many states of the parents of {self.model.variables[node.child]!r} are nearly as "

@@ -61,10 +61,11 @@ class Queries(LabelledModel):
 
         - ``"loopy"``, belief propagation: ``max_iter=1000, tol=1e-8, damping=0.3``
         - ``"mean_field"``: ``max_iter=1000, tol=1e-8``
-        - ``"gibbs"``: ``n_samples=20_000`` over ``n_chains=8``, each after ``burn_in`` sweeps (half its draws)
-        - ``"importance"``: ``n_samples=100_000``
+        - ``"gibbs"``: ``n_samples`` sweeps in all, over ``n_chains=16``, each after ``burn_in`` sweeps
+        - ``"importance"``: ``n_samples``
 
-        Their answers carry `.diagnostics`, and they warn when they cannot be trusted.
+        By default `n_samples` is 200,000, and fewer for a large model. These answers carry `.diagnostics`,
+        and warn when they cannot be trusted.
         """
         evidence = self._encode(given)
         unobserved = compress(self._marginal_axes, (evidence.codes < 0).tolist())
@@ -105,8 +106,8 @@ class Queries(LabelledModel):
         """The most probable joint state of all unobserved variables; with `k`, a list of the k best.
 
         The list is shorter if fewer states are possible. For models too wide for ``"exact"``, `method` is
-        ``"dual"`` (dual decomposition) or ``"loopy"`` (max-product); both take ``max_iter``, and bound the
-        best score in `.diagnostics`.
+        ``"dual"`` (dual decomposition) or ``"loopy"`` (max-product); both take ``max_iter`` and
+        ``n_searches=200`` exact searches of parts, and bound the best score in `.diagnostics`.
         """
         evidence, everything = self._encode(given), range(len(self._variables))
         if method == "exact" and not options:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
 
+import numpy as np
+
 from pgmfast.core.display import Displayed, View
 from pgmfast.core.factor import Factor
 
@@ -81,7 +83,7 @@ class Sensitivity(NamedTuple):
 
 
 class Information(NamedTuple):
-    """What observing a variable would tell about the target: `information` in nats, and that per unit of `cost`."""
+    """What a variable would tell about the target: `information` in nats, and its `value` per unit `cost`."""
 
     variable: Any
     information: float
@@ -92,9 +94,7 @@ class Information(NamedTuple):
 class Ranking(Displayed, Sequence[Entry]):
     """Named tuples, best first. Each is made when it is read, since there may be millions."""
 
-    def __init__(
-        self, title: str, fields: Sequence[str], order: Sequence[int], entry: Callable[[int], Entry]
-    ):
+    def __init__(self, title: str, fields: Sequence[str], order: np.ndarray, entry: Callable[[int], Entry]):
         self._title, self._fields, self._order, self._entry = title, fields, order, entry
 
     def __len__(self) -> int:

@@ -67,7 +67,7 @@ def _posterior_gradient(
 def _by_parameter(
     nodes: Sequence[Conditional], layout: Layout, gradient: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Flat values, their gradient and each node's start, with a noisy node's own rows in place of its chain."""
+    """Flat values, their gradient and each node's start, with a noisy node's rows in place of its chain."""
     values, slopes = [], []
     for child, node in enumerate(nodes):
         if isinstance(node, NoisyMax):
@@ -82,14 +82,17 @@ def _by_parameter(
 
 
 def _in_proportion(values: np.ndarray, gradient: np.ndarray, widths: np.ndarray) -> np.ndarray:
-    """The derivative in each entry when the rest of its row gives way in proportion (equally, if all zero)."""
+    """The derivative in each entry as the rest of its row gives way in proportion (equally, if zero)."""
     starts = np.cumsum(widths) - widths
+
+    def row_totals(cells: np.ndarray) -> np.ndarray:
+        return np.repeat(np.add.reduceat(cells, starts), widths)
 
     def rest_of_row(cells: np.ndarray) -> np.ndarray:
         # An entry near 1 is kept out of the sum, as subtracting it again would cancel the small ones.
         large = np.where(values > 0.5, cells, 0)
         small = cells - large
-        return sum(np.repeat(np.add.reduceat(part, starts), widths) - part for part in (small, large))
+        return (row_totals(small) - small) + (row_totals(large) - large)
 
     rest = rest_of_row(values)
     equally = rest_of_row(gradient) / np.repeat(np.maximum(widths - 1, 1), widths)

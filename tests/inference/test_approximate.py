@@ -1,5 +1,4 @@
 import pickle
-import warnings
 
 import numpy as np
 import pytest
@@ -208,9 +207,13 @@ def test_each_row_is_resampled_over_its_own_blanks():
         np.testing.assert_allclose(shares, marginal(joint, last[1:]), atol=0.02)
 
 
-@pytest.mark.parametrize(("name", "energy"), [("pedigree9", 282.997), ("GeomSurf-7-gm256", 1078.430)])
-def test_approximate_mpe_brackets_published_optima(public_data, name, energy):
-    with warnings.catch_warnings(action="ignore", category=pf.DataWarning):
-        model = pf.read_model(public_data / "uai" / f"{name}.uai")
-    best = model.mpe(method="dual", max_iter=200, n_searches=60)
-    assert -1.05 * energy < best.log_score <= -energy + 1e-3 <= best.diagnostics.upper_bound + 2e-3
+def test_dual_decomposition_proves_a_published_optimum(public_data):
+    best = pf.read_model(public_data / "uai" / "GeomSurf-7-gm256.uai").mpe(method="dual")
+    assert best.log_score == pytest.approx(-1078.430, abs=1e-3)
+    assert best.diagnostics.converged
+
+
+@pytest.mark.filterwarnings("ignore::pgmfast.DataWarning")
+def test_approximate_mpe_finds_its_way_through_a_pedigree(public_data):
+    best = pf.read_model(public_data / "uai" / "pedigree9.uai").mpe(method="dual")
+    assert -285 < best.log_score < -282.996 < best.diagnostics.upper_bound < -269

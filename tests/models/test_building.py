@@ -74,7 +74,7 @@ def test_a_table_taken_from_a_network_follows_its_parents_labels():
 def test_structure():
     edges = {"a": [], "b": [], "c": ["b", "a"], "d": ["c"], "e": []}
     network = pf.BayesianNetwork(
-        pf.CPT(v, "xyz".split("y"), np.full([2] * (len(p) + 1), 0.5), p) for v, p in reversed(edges.items())
+        pf.CPT(v, ["x", "z"], np.full([2] * (len(p) + 1), 0.5), p) for v, p in reversed(edges.items())
     )
     assert network.variables == ("e", "d", "c", "b", "a")
     assert network.edges == [("c", "d"), ("b", "c"), ("a", "c")]
