@@ -7,6 +7,8 @@ import pytest
 
 import pgmfast as pf
 from peers import simulate
+from pgmfast.data.encoding import encode_for
+from pgmfast.learning.network.problem import NetworkProblem
 
 
 @pytest.mark.parametrize(("name", "target"), [("alarm", 10), ("insurance", None)])
@@ -49,7 +51,9 @@ def test_em_pass(race, public_data, tmp_path, name, n_peer_rows):
     learner = gum.BNLearner(str(tmp_path / "rows.csv"), template, ["?"])
     learner.useSmoothingPrior(1)
     learner.useEMWithDiffCriterion(1e-12, 0.0)
-    learner.EMsetMaxIter(5)
+    learner.EMsetMaxIter(2)
+    gum.saveBN(learner.learnParameters(template), str(tmp_path / "before.bif"))
+    learner.EMsetMaxIter(3)
 
     estimator = pf.BayesianNetworkEstimator(network.edges, prior=1, max_iter=10, tol=0)
     _, learned = race(
@@ -61,12 +65,11 @@ def test_em_pass(race, public_data, tmp_path, name, n_peer_rows):
         units=lambda fit: fit.n_iter_ * len(frame),
         peer_units=lambda _: (learner.EMnbrIterations() + 1) * n_peer_rows,  # it also scores its start
     )
-    ours = pf.BayesianNetworkEstimator(init=start, prior=1).fit(sample)  # five passes nearly converge
+    before = pf.read_model(tmp_path / "before.bif")  # one pass from here must give the peer's last one
+    ours = pf.BayesianNetworkEstimator(init=before, prior=1, max_iter=1, tol=0).fit(sample).model_
     for variable in network.variables:
-        if not network.parents(variable):
-            np.testing.assert_allclose(
-                ours.model_.cpt(variable).values, learned.cpt(variable).toarray(), atol=5e-3
-            )
+        table = learned.cpt(variable).reorganize([variable, *reversed(ours.parents(variable))])
+        np.testing.assert_allclose(ours.cpt(variable).values, table.toarray(), atol=1e-4)
 
 
 HIDDEN = [
@@ -82,12 +85,15 @@ HIDDEN = [
 
 def plain_em(network, frame):
     """The passes and the final objective of EM without acceleration, under the default tolerance."""
-    for n_passes in range(1, 5000):
-        step = pf.BayesianNetworkEstimator(init=network, max_iter=1, tol=0).fit(frame)
-        if step.history_[-1] - step.history_[0] < 1e-8 * len(frame):
-            return n_passes, step.history_[-1]
-        network = step.model_
-    raise AssertionError("plain EM did not converge")
+    problem = NetworkProblem(
+        network.graph, encode_for(frame, network.states).blocks, pf.BDeu().counts(network.graph)
+    )
+    values, history = network.potentials.values, [-np.inf]
+    while len(history) < 3 or history[-1] - history[-2] >= 1e-8 * len(frame):
+        log_likelihood, counts = problem.expect(values)
+        history.append(log_likelihood + problem.log_prior(values))
+        values = problem.maximize(counts)
+    return len(history) - 1, history[-1]
 
 
 def test_passes_with_a_hidden_variable(public_data):

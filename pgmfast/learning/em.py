@@ -6,6 +6,7 @@ A model subclasses `EMProblem`, with its parameters as one flat vector, and call
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from numbers import Integral, Real
@@ -19,6 +20,7 @@ from pgmfast.core.random import RandomLike, as_generator
 from pgmfast.learning.acceleration import Accelerator
 
 CYCLE = 3  # accepted steps over which the gain is compared with `tol`
+_ROUNDING = 1e-12  # the relative error allowed in an objective
 
 
 class EMProblem(ABC):
@@ -74,9 +76,14 @@ class EMRun:
     statistics: Any = None  # of the latest accepted pass
 
     def offer(self, parameters: np.ndarray, log_likelihood: float, objective: float) -> bool:
-        """Move to a point unless it is worse."""
-        if self.history and not objective >= self.history[-1]:
+        """Move to a point unless it is worse.
+
+        Within rounding counts as equal, or the order in which rows are added would decide the last steps.
+        """
+        if self.history and not objective >= self.history[-1] - _ROUNDING * abs(self.history[-1]):
             return False
+        ties = bisect_right(self.history, objective)
+        self.history[ties:] = [float(objective)] * (len(self.history) - ties)
         self.parameters, self.log_likelihood = parameters, float(log_likelihood)
         self.history.append(float(objective))
         return True
@@ -142,7 +149,7 @@ def accelerated_em(climb: Climb) -> None:
         anchor = problem.maximize(statistics, point)
         if extrapolates:
             accelerator.accept(point, anchor, extrapolated=leap is not None)
-        if not climb.moved:  # a plain step falls only by rounding, or by an approximate E-step's noise
+        if not climb.moved:  # a plain step falls only by the noise of an approximate E-step
             climb.check_gain(0)
         elif len(history) > CYCLE:
             climb.check_gain(history[-1] - history[-1 - CYCLE])
@@ -220,4 +227,4 @@ def _is_better(problem: EMProblem, run: EMRun, best: EMRun) -> bool:
         return degenerate
     new, old = run.history[-1], best.history[-1]
     # Runs that reach one optimum with its hidden states renamed tie, and rounding must not choose.
-    return new > old + 1e-12 * abs(old) if np.isfinite(old) else not np.isnan(new)
+    return new > old + _ROUNDING * abs(old) if np.isfinite(old) else not np.isnan(new)

@@ -157,10 +157,8 @@ class BayesianNetworkEstimator(BaseEstimator):
         table = encode_for(X, model.states, sample_weight=sample_weight)
         if not table.total_weight > 0:
             raise DataError("there is nothing to score: the table has no rows, or every weight is zero")
-        return (
-            table.blocks.sum(partial(total_log_likelihood, model.engine, model.potentials))
-            / table.total_weight
-        )
+        total = table.blocks.sum(partial(total_log_likelihood, model.engine, model.potentials))
+        return total / table.total_weight
 
     def interval(
         self,

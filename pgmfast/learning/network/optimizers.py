@@ -78,7 +78,7 @@ def _gradient_method(method: str, options: dict[str, Any], climb: Climb) -> None
             warnings.filterwarnings("ignore", module="scipy")  # a failed line search only ends the round
             origin = np.zeros_like(chart.centre)
             minimize(chart.loss, origin, jac=True, method=method, callback=after_iteration, options=options)
-        if climb.active and run.history[-1] == chart.height:  # stuck, so let EM's step decide
+        if climb.active and run.history[-1] <= chart.height:  # stuck, so let EM's step decide
             climb.visit(problem.maximize(run.statistics))
             climb.check_gain(run.history[-1] - chart.height)
         elif climb.active and len(heights) > CYCLE:

@@ -144,7 +144,7 @@ def _tally(graph: FactorGraph, rows: Rows) -> Tally:
     blanks = np.zeros(graph.n_variables)
     # A family that was counted in every row shows that its child has no blanks, without another sweep.
     suspect = (np.add.reduceat(counts, graph.table_starts[:-1]) < rows.n_rows) | (rows.weights is not None)
-    for variable in np.flatnonzero(suspect):
+    for variable in np.flatnonzero(suspect).tolist():
         blanks[variable] = _blank_weight(rows, rows.columns[variable])
     return Tally(counts, blanks, total_weight)
 

@@ -160,6 +160,15 @@ def test_a_stream_and_the_thread_count_change_nothing(classes, simulate, tmp_pat
     np.testing.assert_allclose(tables(estimator.fit(pf.scan_table(tmp_path / "*.parquet"))), alone, atol=1e-9)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_the_order_in_which_rows_are_added_changes_nothing(chain, simulate, seed):
+    frame = pd.DataFrame(simulate(chain, 3000, 0.1, seed))
+    estimator = Estimator(chain, estimate=["ml", "bayes"][seed % 2])
+    np.testing.assert_allclose(
+        tables(estimator.fit(frame)), tables(estimator.fit(frame[::-1])), atol=1e-12, rtol=0
+    )
+
+
 def test_naive_bayes_on_the_house_votes(public_data):
     frame = pd.read_csv(public_data / "tables" / "house-votes-84.csv")
     *votes, party = frame.columns
