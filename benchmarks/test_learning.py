@@ -49,13 +49,13 @@ def test_em_pass(race, public_data, tmp_path, name, n_peer_rows):
     template, sample = gum.loadBN(str(tmp_path / "start.xdsl")), frame[:n_peer_rows]
     sample.to_csv(tmp_path / "rows.csv", index=False, na_rep="?")
     learner = gum.BNLearner(str(tmp_path / "rows.csv"), template, ["?"])
-    learner.useSmoothingPrior(1)
+    learner.useSmoothingPrior(0.01)  # under a strong prior the likelihood may fall, and pyAgrum then stops
     learner.useEMWithDiffCriterion(1e-12, 0.0)
     learner.EMsetMaxIter(2)
     gum.saveBN(learner.learnParameters(template), str(tmp_path / "before.bif"))
     learner.EMsetMaxIter(3)
 
-    estimator = pf.BayesianNetworkEstimator(network.edges, prior=1, max_iter=10, tol=0)
+    estimator = pf.BayesianNetworkEstimator(network.edges, prior=0.01, max_iter=10, tol=0)
     _, learned = race(
         f"One EM pass per row, {name}, 20% blank",
         lambda: estimator.fit(frame),
@@ -66,7 +66,7 @@ def test_em_pass(race, public_data, tmp_path, name, n_peer_rows):
         peer_units=lambda _: (learner.EMnbrIterations() + 1) * n_peer_rows,  # it also scores its start
     )
     before = pf.read_model(tmp_path / "before.bif")  # one pass from here must give the peer's last one
-    ours = pf.BayesianNetworkEstimator(init=before, prior=1, max_iter=1, tol=0).fit(sample).model_
+    ours = pf.BayesianNetworkEstimator(init=before, prior=0.01, max_iter=1, tol=0).fit(sample).model_
     for variable in network.variables:
         table = learned.cpt(variable).reorganize([variable, *reversed(ours.parents(variable))])
         np.testing.assert_allclose(ours.cpt(variable).values, table.toarray(), atol=1e-4)
