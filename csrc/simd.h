@@ -24,3 +24,11 @@ PF_INLINE double pf_vec_sum(pf_vec v) {
     return v[0] + v[1];
 #endif
 }
+
+PF_INLINE pf_vec pf_vec_log(pf_vec v) {
+    double lanes[PF_WIDTH];
+    *(pf_vec *)lanes = v;
+#pragma GCC unroll 1 /* unrolled first, the loop would stay scalar */
+    for (int i = 0; i < PF_WIDTH; i++) lanes[i] = pf_log(lanes[i]);
+    return *(pf_vec *)lanes;
+}

@@ -4,19 +4,16 @@
 Its logarithm is, up to a constant, the sum of field_k s_k plus the sum over l < k of coupling_kl s_k s_l.
 """
 cimport cython
-from libc.math cimport INFINITY, fabs
 
-from pgmfast._kernels.helpers cimport PF_WIDTH, pf_exp, pf_log, pf_splat, pf_vec, pf_vec_sum
-from pgmfast._kernels.mixture cimport Part, vector_at
+from pgmfast._kernels.helpers cimport PF_WIDTH, pf_splat, pf_vec, pf_vec_sum
+from pgmfast._kernels.mixture cimport (
+    EXP_BATCH, Part, pf_vec_exp, pf_vec_exps, pf_vec_if_below, pf_vec_log, pf_vec_max, vector_at
+)
 
 import numpy as np
 
-
-cdef extern from "tiles.h" nogil:
-    pf_vec pf_vec_max(pf_vec a, pf_vec b)
-    pf_vec pf_vec_exp(pf_vec x)
-
 cdef int MOST_SWEEPS = 100
+cdef double STRONGEST_PULL = 100  # keeps products of means far from the subnormal numbers
 cdef double SETTLED = 1e-6  # the bound is flat at its optimum, so its error is about the square of this
 
 
@@ -47,7 +44,7 @@ cdef class Sources(Part):
         self.fields = <pf_vec*> self.reserve((2 + 3 * n) * n * PF_WIDTH)
         self.means, self.couplings = self.fields + n, self.fields + 2 * n
         self.pairs, self.totals = self.couplings + n * n, self.couplings + 2 * n * n
-        self.joint = <pf_vec*> self.reserve((<Py_ssize_t> PF_WIDTH) << n if self.exact else 0)
+        self.joint = <pf_vec*> self.reserve((bit(n) + EXP_BATCH) * PF_WIDTH if self.exact else 0)
 
     def infer(self, const double[::1] weights):
         """Each row's log normaliser (or its lower bound) and E[s], and the weighted E[s s'].
@@ -97,11 +94,10 @@ cdef class Sources(Part):
 
     cdef void sum_configurations(self) noexcept nogil:
         """Source k is bit k of a configuration. Doubling the table costs two additions an entry."""
-        cdef Py_ssize_t n = self.n_sources, k, j, i, lane
+        cdef Py_ssize_t n = self.n_sources, k, j, i
         cdef pf_vec* joint = self.joint
         cdef pf_vec* upper
-        cdef pf_vec coupling, scale
-        cdef double peaks[PF_WIDTH]
+        cdef pf_vec coupling, scale, peak
         joint[0] = pf_splat(0)
         for k in range(n):
             upper = joint + bit(k)
@@ -112,7 +108,7 @@ cdef class Sources(Part):
                     upper[bit(j) + i] = upper[i] + coupling
             for i in range(bit(k)):
                 upper[i] += joint[i]
-        exponentiate(joint, bit(n), peaks)
+        peak = exponentiate(joint, bit(n))
         for k in range(n - 1, -1, -1):
             upper = joint + bit(k)
             for i in range(bit(k)):
@@ -125,50 +121,41 @@ cdef class Sources(Part):
             for j in range(k + 1):
                 self.pairs[k * n + j] *= scale
             self.means[k] = self.pairs[k * n + k]
-        for lane in range(PF_WIDTH):
-            self.log_sums[lane] = peaks[lane] + pf_log(lanes(joint, 0)[lane])
+        vector_at(self.log_sums)[0] = peak + pf_vec_log(joint[0])
 
     cdef void mean_field(self) noexcept nogil:
         """Coordinate ascent. A lane stops when it settles, so no row depends on its neighbours."""
-        cdef Py_ssize_t n = self.n_sources, k, lane, _sweep
-        cdef double pulls[PF_WIDTH]
-        cdef double moved[PF_WIDTH]
-        cdef double last_moved[PF_WIDTH]
-        cdef double updated
-        cdef double* means
-        vector_at(last_moved)[0] = pf_splat(INFINITY)
+        cdef Py_ssize_t n = self.n_sources, k, _sweep
+        cdef pf_vec pull, odds_against, change, moved, one = pf_splat(1), zero = pf_splat(0), active = one
         for _sweep in range(MOST_SWEEPS):
-            vector_at(moved)[0] = pf_splat(0)
+            moved = zero
             for k in range(n):
-                vector_at(pulls)[0] = self.fields[k] + inner(self.couplings + k * n, self.means, n)
-                means = lanes(self.means, k)
-                for lane in range(PF_WIDTH):
-                    updated = 1 / (1 + pf_exp(-pulls[lane] if pulls[lane] > -700 else 700.0))
-                    updated = updated if updated > 1e-100 else 0.0  # its products would be subnormal
-                    updated = updated if last_moved[lane] > SETTLED else means[lane]
-                    moved[lane] += fabs(updated - means[lane])
-                    means[lane] = updated
-            vector_at(last_moved)[0] = vector_at(moved)[0]
-            if pf_vec_sum(vector_at(moved)[0]) <= SETTLED:
+                pull = self.fields[k] + inner(self.couplings + k * n, self.means, n)
+                odds_against = pf_vec_exp(-pf_vec_max(pull, pf_splat(-STRONGEST_PULL)))
+                change = active * (one / (one + odds_against) - self.means[k])
+                self.means[k] += change
+                moved += pf_vec_max(change, -change)
+            active = pf_vec_if_below(moved, pf_splat(SETTLED), zero, one)
+            if pf_vec_sum(active) == 0:
                 break
         self.find_bound()
 
     cdef void find_bound(self) noexcept nogil:
         """The expected log-potential plus the entropy, and the moments of independent sources."""
-        cdef Py_ssize_t n = self.n_sources, k, j, lane
-        cdef double bound[PF_WIDTH]
-        cdef double on
-        vector_at(bound)[0] = pf_splat(0)
+        cdef Py_ssize_t n = self.n_sources, k, j
+        cdef pf_vec on, bound = pf_splat(0)
         for k in range(n):
-            vector_at(bound)[0] += self.means[k] * (self.fields[k] + inner(self.couplings + k * n, self.means, k))
-            for lane in range(PF_WIDTH):
-                on = lanes(self.means, k)[lane]
-                bound[lane] -= on * pf_log(on) if on > 0 else 0.0
-                bound[lane] -= (1 - on) * pf_log(1 - on) if on < 1 else 0.0
+            on = self.means[k]
+            bound += on * (self.fields[k] + inner(self.couplings + k * n, self.means, k))
+            bound -= times_log(on) + times_log(pf_splat(1) - on)
             for j in range(k):
-                self.pairs[k * n + j] = self.means[k] * self.means[j]
-            self.pairs[k * n + k] = self.means[k]
-        vector_at(self.log_sums)[0] = vector_at(bound)[0]
+                self.pairs[k * n + j] = on * self.means[j]
+            self.pairs[k * n + k] = on
+        vector_at(self.log_sums)[0] = bound
+
+
+cdef inline pf_vec times_log(pf_vec x) noexcept nogil:
+    return x * pf_vec_log(pf_vec_max(x, pf_splat(1e-300)))
 
 
 cdef inline Py_ssize_t bit(Py_ssize_t position) noexcept nogil:
@@ -208,12 +195,14 @@ cdef inline pf_vec fold(pf_vec* table, Py_ssize_t half) noexcept nogil:
     return total
 
 
-cdef inline void exponentiate(pf_vec* table, Py_ssize_t size, double* peaks) noexcept nogil:
-    """Replace logarithms by their exponentials, relative to each lane's peak."""
+cdef inline pf_vec exponentiate(pf_vec* table, Py_ssize_t size) noexcept nogil:
+    """Replace logarithms by their exponentials, relative to each lane's peak, which is returned."""
     cdef Py_ssize_t i
     cdef pf_vec peak = table[0]
     for i in range(size):
         peak = pf_vec_max(peak, table[i])
     for i in range(size):
-        table[i] = pf_vec_exp(table[i] - peak)
-    vector_at(peaks)[0] = peak
+        table[i] -= peak
+    for i from 0 <= i < size by EXP_BATCH:
+        pf_vec_exps(table + i, EXP_BATCH)
+    return peak

@@ -1,8 +1,19 @@
 from pgmfast._kernels.helpers cimport PF_WIDTH, pf_vec
 
 
+cdef extern from "tiles.h" nogil:
+    pf_vec pf_vec_max(pf_vec a, pf_vec b)
+    pf_vec pf_vec_if_below(pf_vec a, pf_vec b, pf_vec then, pf_vec otherwise)
+    pf_vec pf_vec_log(pf_vec x)
+    pf_vec pf_vec_exp(pf_vec x)
+    void pf_vec_exps(pf_vec* x, int n)
+    void prefetch "__builtin_prefetch" (const void* address)
+
 cdef enum:
-    TILE = 128  # rows handled at a time
+    TILE = 128       # rows handled at a time
+    VECTORS = TILE // PF_WIDTH
+    EXP_BATCH = 4    # vectors whose exponentials are interleaved
+    CACHE_LINE = 64  # bytes
 
 
 cdef class Part:

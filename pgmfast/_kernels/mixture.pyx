@@ -7,11 +7,11 @@ cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport uintptr_t
 
-from pgmfast._kernels.helpers cimport PF_WIDTH, pf_exp, pf_log, pf_splat, pf_vec, pf_vec_sum
+from pgmfast._kernels.helpers cimport PF_WIDTH, pf_log, pf_splat, pf_vec, pf_vec_sum
 
 import numpy as np
 
-cdef double NEGLIGIBLE = 1e-150  # smaller shares would only breed subnormal numbers, which are slow
+cdef double NEGLIGIBLE = 1e-200  # smaller posteriors would only breed subnormal numbers, which are slow
 
 
 cdef class Part:
@@ -26,7 +26,7 @@ cdef class Part:
         """Zeroed memory that starts on a cache line and lives as long as this object."""
         cdef double[::1] buffer = np.zeros(n_doubles + 8)
         self.buffers.append(buffer)
-        return <void*> ((<uintptr_t> &buffer[0] + 63) // 64 * 64)
+        return <void*> ((<uintptr_t> &buffer[0] + CACHE_LINE - 1) // CACHE_LINE * CACHE_LINE)
 
     cdef void prepare(self) noexcept nogil:
         """Set-up that is long enough to be worth doing without the GIL."""
@@ -48,7 +48,8 @@ cdef class Sweep(Part):
     cdef const double[::1] log_weights
     cdef double* tile
     cdef pf_vec* class_totals
-    cdef double row_logs[TILE]
+    cdef double* row_logs
+    cdef double* scales
 
     def __init__(self, const double[::1] log_weights, parts):
         Part.__init__(self, len(log_weights))
@@ -57,7 +58,8 @@ cdef class Sweep(Part):
         self.pointers = <void**> self.reserve(self.n_parts)
         for i, part in enumerate(self.parts):
             self.pointers[i] = <void*> <Part?> part
-        self.tile = <double*> self.reserve(self.n_padded * TILE)
+        self.row_logs = <double*> self.reserve((2 + self.n_padded) * TILE)
+        self.scales, self.tile = self.row_logs + TILE, self.row_logs + 2 * TILE
         self.class_totals = <pf_vec*> self.reserve(self.n_classes * PF_WIDTH)
 
     def expect(self, Py_ssize_t start, Py_ssize_t stop, const double[::1] weights):
@@ -90,6 +92,7 @@ cdef class Sweep(Part):
     def predict(self, Py_ssize_t start, Py_ssize_t stop, double[::1] logs, double[:, ::1] posteriors):
         """Write the rows' log-likelihoods and, unless None, their posteriors (zeros if impossible)."""
         cdef Py_ssize_t count, row, k
+        cdef double term
         cdef Py_ssize_t n_wanted = 0 if posteriors is None else self.n_classes
         with nogil:
             self.prepare()
@@ -99,7 +102,8 @@ cdef class Sweep(Part):
                 for row in range(count):
                     logs[start + row] = self.row_logs[row]
                     for k in range(n_wanted):
-                        posteriors[start + row, k] = self.tile[k * TILE + row]
+                        term = self.tile[k * TILE + row]
+                        posteriors[start + row, k] = term * self.scales[row] if term > NEGLIGIBLE else 0.0
                 start += count
 
     cdef void prepare(self) noexcept nogil:
@@ -108,9 +112,10 @@ cdef class Sweep(Part):
             (<Part> self.pointers[i]).prepare()
 
     cdef void classify(self, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
-        """Leave the rows' posteriors in `tile` and their log-likelihoods in `row_logs`."""
+        """Leave the rows' log-likelihoods in `row_logs`; their posteriors are `tile` times `scales`."""
         cdef Py_ssize_t i, k, row
         cdef double log_weight
+        cdef double peaks[TILE]
         cdef double* tile = self.tile
         for k in range(self.n_padded):
             log_weight = self.log_weights[k] if k < self.n_classes else 0.0
@@ -118,48 +123,49 @@ cdef class Sweep(Part):
                 tile[k * TILE + row] = log_weight
         for i in range(self.n_parts):
             (<Part> self.pointers[i]).score(start, count, tile)
-        normalise(tile, self.n_classes, self.row_logs)
+        for i in range(VECTORS // EXP_BATCH):
+            row = i * EXP_BATCH * PF_WIDTH
+            exponentiate(vector_at(tile + row), self.n_classes, vector_at(peaks + row), vector_at(self.scales + row))
+        for row in range(TILE):
+            self.row_logs[row] = peaks[row] + pf_log(self.scales[row])
+            self.scales[row] = 1 / self.scales[row] if peaks[row] > -INFINITY else 0.0
 
     cdef void weigh(self, const double* row_weights) noexcept nogil:
-        """Turn posteriors into shares, and add them up by class."""
+        """Turn `tile` into shares, and add them up by class."""
         cdef Py_ssize_t k, row
+        cdef double scales[TILE]
         cdef double* shares
         cdef pf_vec total
-        for k in range(self.n_padded):
-            shares = self.tile + k * TILE
-            if k >= self.n_classes:
-                for row in range(TILE):
-                    shares[row] = 0
-                continue
+        for row in range(TILE):
+            scales[row] = self.scales[row] * row_weights[row]
+        for k in range(self.n_classes):
+            shares, total = self.tile + k * TILE, pf_splat(0)
             for row in range(TILE):
-                shares[row] = shares[row] * row_weights[row] if shares[row] > NEGLIGIBLE else 0.0
-            total = pf_splat(0)
-            for row in range(TILE // PF_WIDTH):
+                shares[row] = shares[row] * scales[row] if shares[row] > NEGLIGIBLE else 0.0
+            for row in range(VECTORS):
                 total += vector_at(shares)[row]
             self.class_totals[k] += total
+        for row in range(self.n_classes * TILE, self.n_padded * TILE):
+            self.tile[row] = 0
 
 
-cdef void normalise(double* scores, Py_ssize_t n_classes, double* log_totals) noexcept nogil:
-    """A softmax over the classes, in place, with each row's log-sum-exp."""
-    cdef Py_ssize_t k, row
-    cdef double peaks[TILE]
-    cdef double totals[TILE]
-    cdef double* line
-    for row in range(TILE):
-        peaks[row], totals[row] = -INFINITY, 0
+cdef inline void exponentiate(pf_vec* scores, Py_ssize_t n_classes, pf_vec* peaks, pf_vec* totals) noexcept nogil:
+    """For a batch of rows, replace the scores by their exponentials relative to each row's peak."""
+    cdef Py_ssize_t k, i
+    cdef pf_vec peak[EXP_BATCH]
+    cdef pf_vec total[EXP_BATCH]
+    cdef pf_vec terms[EXP_BATCH]
+    for i in range(EXP_BATCH):
+        peak[i], total[i] = pf_splat(-INFINITY), pf_splat(0)
     for k in range(n_classes):
-        line = scores + k * TILE
-        for row in range(TILE):
-            peaks[row] = line[row] if line[row] > peaks[row] else peaks[row]
+        for i in range(EXP_BATCH):
+            peak[i] = pf_vec_max(scores[k * VECTORS + i], peak[i])
     for k in range(n_classes):
-        line = scores + k * TILE
-        for row in range(TILE):
-            line[row] = pf_exp(line[row] - peaks[row]) if line[row] > -INFINITY else 0.0
-            totals[row] += line[row]
-    for row in range(TILE):
-        log_totals[row] = peaks[row] + pf_log(totals[row])
-        totals[row] = 1 / totals[row] if totals[row] > 0 else 0.0
-    for k in range(n_classes):
-        line = scores + k * TILE
-        for row in range(TILE):
-            line[row] *= totals[row]
+        for i in range(EXP_BATCH):
+            terms[i] = scores[k * VECTORS + i] - peak[i]
+        pf_vec_exps(terms, EXP_BATCH)
+        for i in range(EXP_BATCH):
+            scores[k * VECTORS + i] = terms[i]
+            total[i] += terms[i]
+    for i in range(EXP_BATCH):
+        peaks[i], totals[i] = peak[i], total[i]

@@ -5,17 +5,18 @@ Moments are taken about each class's current mean, so that a large offset costs 
 """
 cimport cython
 from libc.math cimport M_PI, log
+from libc.string cimport memcpy
 
-from pgmfast._kernels.helpers cimport PF_WIDTH, pf_log, pf_splat, pf_vec, pf_vec_sum
-from pgmfast._kernels.mixture cimport TILE, Part, by_row, vector_at
+from pgmfast._kernels.helpers cimport PF_WIDTH, pf_splat, pf_vec, pf_vec_sum
+from pgmfast._kernels.mixture cimport CACHE_LINE, TILE, VECTORS, Part, by_row, pf_vec_log, prefetch, vector_at
 
 import numpy as np
 
 cdef enum:
-    VECTORS = TILE // PF_WIDTH  # in one column of a tile
-    STRIP = 8                   # vectors whose sums stay in registers
-    TALL = 2                    # the block of products that stays in registers
+    STRIP = 8  # vectors whose sums stay in registers
+    TALL = 2   # the block of products that stays in registers
     WIDE = 4
+    DOUBLE = 8  # bytes
 
 cdef double LOG_TWO_PI = log(2 * M_PI)
 
@@ -38,11 +39,19 @@ cdef class PointsPart(Part):
         """Copy rows in, filling the tile up with a class's mean. Returns the number of blanks."""
         cdef Py_ssize_t j, row, step = self.values.strides[0], n_blanks = 0
         cdef const char* source
+        cdef const char* ahead
         cdef double* column
         for j in range(self.n_columns):
             source, column = <const char*> &self.values[start, j], self.tile + j * TILE
-            for row in range(count):
-                column[row] = (<const double*> (source + row * step))[0]
+            # Whichever the order of `values`, this asks for all of the next tile by the last column.
+            ahead = source + TILE * step + (0 if step == DOUBLE else j * (TILE - 1) * DOUBLE)
+            for row in range(TILE * DOUBLE // CACHE_LINE):
+                prefetch(ahead + row * CACHE_LINE)
+            if step == DOUBLE:
+                memcpy(column, source, count * DOUBLE)
+            else:
+                for row in range(count):
+                    column[row] = (<const double*> (source + row * step))[0]
             for row in range(count, TILE):
                 column[row] = self.means[0, j]
         for row in range(self.n_columns * TILE):
@@ -54,59 +63,80 @@ cdef class PointsPart(Part):
 cdef class DiagonalPart(PointsPart):
     """Columns that are independent given the class, so that a blank simply drops out."""
 
-    cdef const double[:, ::1] scales     # 1 / standard deviation
-    cdef const double[:, ::1] log_peaks  # the log-density at the mean
-    cdef double* seen                    # like `tile`: 1 for a value and 0 for a blank
-    cdef double[:, :, ::1] moments
+    cdef const double[:, ::1] curvatures  # -1 / (2 variance)
+    cdef const double[:, ::1] log_peaks   # the log-density at the mean
+    cdef bint has_blanks                  # in this tile
+    cdef double* seen                     # like `tile`: 1 for a value and 0 for a blank
+    cdef pf_vec* moments                  # [class][column][power of the residual]
 
     def __init__(self, values, means, variances):
         PointsPart.__init__(self, values, means)
-        self.scales, self.log_peaks = variances**-0.5, -0.5 * (LOG_TWO_PI + np.log(variances))
+        self.curvatures, self.log_peaks = -0.5 / variances, -0.5 * (LOG_TWO_PI + np.log(variances))
         self.seen = <double*> self.reserve(self.n_columns * TILE)
-        self.moments = np.zeros((3, self.n_classes, self.n_columns))
+        self.moments = <pf_vec*> self.reserve(3 * self.n_classes * self.n_columns * PF_WIDTH)
 
     def statistics(self):
         """(3, classes, columns): the observed cells' weight, and their sums of residuals and squares."""
-        return np.asarray(self.moments)
+        cdef Py_ssize_t i
+        cdef double[::1] sums = np.empty(3 * self.n_classes * self.n_columns)
+        for i in range(len(sums)):
+            sums[i] = pf_vec_sum(self.moments[i])
+        return np.reshape(sums, (self.n_classes, self.n_columns, 3)).transpose(2, 0, 1)
 
     cdef void score(self, Py_ssize_t start, Py_ssize_t count, double* scores) noexcept nogil:
-        cdef Py_ssize_t k, j, first, i, cell
-        cdef pf_vec sums[STRIP]
-        cdef pf_vec seen, residual
-        cdef double mean, scale, log_peak
+        cdef Py_ssize_t cell
         cdef double* tile = self.tile
-        self.load(start, count)
+        self.has_blanks = self.load(start, count) > 0
+        if not self.has_blanks:
+            self.add_scores(scores, NULL)
+            return
         for cell in range(self.n_columns * TILE):
             self.seen[cell] = 1.0 if tile[cell] == tile[cell] else 0.0
             tile[cell] = tile[cell] if tile[cell] == tile[cell] else 0.0
+        self.add_scores(scores, vector_at(self.seen))
+
+    cdef inline void add_scores(self, double* scores, const pf_vec* seen) noexcept nogil:
+        cdef Py_ssize_t k, j, first, i
+        cdef pf_vec sums[STRIP]
+        cdef pf_vec residual
+        cdef double mean, curvature, log_peak, log_peaks
         for k in range(self.n_classes):
             for first from 0 <= first < VECTORS by STRIP:
+                log_peaks = 0
                 for i in range(STRIP):
-                    sums[i] = vector_at(scores + k * TILE)[first + i]
+                    sums[i] = pf_splat(0)
                 for j in range(self.n_columns):
-                    mean, scale, log_peak = self.means[k, j], self.scales[k, j], self.log_peaks[k, j]
-                    for i in range(STRIP):
-                        seen = vector_at(self.seen + j * TILE)[first + i]
-                        residual = (vector_at(tile + j * TILE)[first + i] - seen * mean) * scale
-                        sums[i] += seen * log_peak - 0.5 * residual * residual
+                    mean, curvature, log_peak = self.means[k, j], self.curvatures[k, j], self.log_peaks[k, j]
+                    if seen:
+                        for i in range(STRIP):
+                            residual = vector_at(self.tile + j * TILE)[first + i] - mean
+                            sums[i] += seen[j * VECTORS + first + i] * (log_peak + curvature * residual * residual)
+                    else:
+                        log_peaks += log_peak
+                        for i in range(STRIP):
+                            residual = vector_at(self.tile + j * TILE)[first + i] - mean
+                            sums[i] += curvature * residual * residual
                 for i in range(STRIP):
-                    vector_at(scores + k * TILE)[first + i] = sums[i]
+                    vector_at(scores + k * TILE)[first + i] += sums[i] + log_peaks
 
     cdef void gather(self, Py_ssize_t start, Py_ssize_t count, const double* shares) noexcept nogil:
         cdef Py_ssize_t k, j, i
         cdef pf_vec share, residual, weights, sums, squares
+        cdef pf_vec* moments = self.moments
         for k in range(self.n_classes):
             for j in range(self.n_columns):
                 weights = sums = squares = pf_splat(0)
                 for i in range(VECTORS):
-                    share = vector_at(shares + k * TILE)[i] * vector_at(self.seen + j * TILE)[i]
+                    share = vector_at(shares + k * TILE)[i]
+                    if self.has_blanks:
+                        share *= vector_at(self.seen + j * TILE)[i]
                     residual = vector_at(self.tile + j * TILE)[i] - self.means[k, j]
                     weights += share
-                    sums += share * residual
-                    squares += share * residual * residual
-                self.moments[0, k, j] += pf_vec_sum(weights)
-                self.moments[1, k, j] += pf_vec_sum(sums)
-                self.moments[2, k, j] += pf_vec_sum(squares)
+                    share *= residual
+                    sums += share
+                    squares += share * residual
+                moments[0], moments[1], moments[2] = moments[0] + weights, moments[1] + sums, moments[2] + squares
+                moments += 3
 
 
 @cython.final
@@ -183,7 +213,7 @@ cdef class Blanks(Part):
 
     cdef inline void invert(self, Py_ssize_t row, Py_ssize_t k, double* corrections) noexcept nogil:
         """Invert P_MM by Gauss-Jordan. Unless NULL, `corrections` get minus the conditional's log peak."""
-        cdef Py_ssize_t a, b, pivot, lane, m = self.starts[row + 1] - self.starts[row]
+        cdef Py_ssize_t a, b, pivot, m = self.starts[row + 1] - self.starts[row]
         cdef const Py_ssize_t* columns = self.columns + self.starts[row]
         cdef pf_vec* inverse = self.inverse
         cdef pf_vec scale, factor
@@ -194,8 +224,7 @@ cdef class Blanks(Part):
             vector_at(corrections)[0] = pf_splat(0.5 * m * LOG_TWO_PI)
         for pivot in range(m):
             if corrections:
-                for lane in range(PF_WIDTH):
-                    corrections[lane] -= 0.5 * pf_log((<double*> &inverse[pivot * m + pivot])[lane])
+                vector_at(corrections)[0] -= 0.5 * pf_vec_log(inverse[pivot * m + pivot])
             scale = pf_splat(1) / inverse[pivot * m + pivot]
             inverse[pivot * m + pivot] = pf_splat(1)
             for b in range(m):

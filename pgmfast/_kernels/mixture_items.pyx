@@ -5,11 +5,11 @@ Neighbouring items are merged into groups, with a cell for each combination of t
 A row then costs one vector addition per group, over the classes, both to score and to count.
 """
 cimport cython
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t
 
 from pgmfast._kernels.columns cimport Columns, load_codes
 from pgmfast._kernels.helpers cimport PF_WIDTH, pf_splat, pf_vec
-from pgmfast._kernels.mixture cimport TILE, Part, by_row, vector_at
+from pgmfast._kernels.mixture cimport CACHE_LINE, TILE, Part, by_row, prefetch, vector_at
 
 import numpy as np
 
@@ -18,15 +18,19 @@ cdef enum:
 
 
 cdef struct Item:
-    int64_t first_state  # among all items' states
+    int64_t first_state     # among all items' states
     int64_t group
-    int32_t n_states
-    int32_t stride       # of its code among the group's cells
+    int64_t n_states
+    int64_t n_blank_levels  # 1 if a level for blanks comes before its states
+    int64_t stride          # of its level among the group's cells
 
 
 @cython.final
 cdef class ItemsPart(Part):
-    """`log_probabilities` is (classes, all items' states). A group has at most `group_limit` cells."""
+    """`log_probabilities` is (classes, all items' states). The items that `complete` marks have no blanks.
+
+    A group of several items has at most `group_limit` cells, which must fit in 15 bits.
+    """
 
     cdef Columns columns
     cdef const double[:, ::1] log_probabilities
@@ -37,17 +41,20 @@ cdef class ItemsPart(Part):
     cdef double* counts  # the same
     cdef int32_t* cells  # [group][row of the tile]: where the row's cell starts in one vector's table
 
-    def __init__(self, Columns columns, cards, const double[:, ::1] log_probabilities, int64_t group_limit):
-        cdef int64_t j, n_states, first_state = 0, size = group_limit
+    def __init__(
+        self, Columns columns, cards, complete, const double[:, ::1] log_probabilities, int64_t group_limit
+    ):
+        cdef int64_t j, n_states, n_levels, first_state = 0, size = group_limit + 1
         Part.__init__(self, log_probabilities.shape[0])
         self.columns, self.log_probabilities, self.n_items = columns, log_probabilities, len(cards)
         self.items = <Item*> self.reserve(self.n_items * sizeof(Item) // sizeof(double))
         self.group_starts = <int64_t*> self.reserve(self.n_items + 1)
         for j, n_states in enumerate(cards):
-            if size * (n_states + 1) > group_limit:
+            n_levels = n_states if complete and complete[j] else n_states + 1
+            if size * n_levels > group_limit:
                 self.n_groups, size = self.n_groups + 1, 1
-            self.items[j] = Item(first_state, self.n_groups - 1, n_states, size)
-            first_state, size = first_state + n_states, size * (n_states + 1)
+            self.items[j] = Item(first_state, self.n_groups - 1, n_states, n_levels - n_states, size)
+            first_state, size = first_state + n_states, size * n_levels
             self.group_starts[self.n_groups] = self.group_starts[self.n_groups - 1] + size
         self.n_cells = self.group_starts[self.n_groups]
         if self.n_cells * PF_WIDTH >= 2**31:
@@ -88,7 +95,7 @@ cdef class ItemsPart(Part):
         self, Py_ssize_t k, const Item* item, Py_ssize_t state, pf_vec* value, bint to_groups
     ) noexcept nogil:
         cdef pf_vec* table = vector_at((self.logs if to_groups else self.counts) + k * self.n_cells)
-        cdef Py_ssize_t cell, run = self.group_starts[item.group] + (state + 1) * item.stride
+        cdef Py_ssize_t cell, run = self.group_starts[item.group] + (item.n_blank_levels + state) * item.stride
         cdef pf_vec total = value[0]
         while run < self.group_starts[item.group + 1]:
             for cell in range(run, run + item.stride):
@@ -96,26 +103,38 @@ cdef class ItemsPart(Part):
                     table[cell] += total
                 else:
                     total += table[cell]
-            run += item.stride * (item.n_states + 1)
+            run += item.stride * (item.n_blank_levels + item.n_states)
         value[0] = total
 
     cdef void find_cells(self, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+        """Byte columns are added up in 16 bits, which takes the fewest vectors."""
+        cdef int16_t narrow[TILE]
         cdef int32_t codes[TILE]
         cdef int32_t* cells
-        cdef int32_t step, first
-        cdef Py_ssize_t j, row
-        for row in range(count, TILE):
-            codes[row] = -1
-        for j in range(self.n_items):
-            load_codes(&self.columns.at[j], start, count, codes)
-            cells, step = self.cells + self.items[j].group * TILE, self.items[j].stride * PF_WIDTH
-            if self.items[j].stride == 1:
-                first = self.group_starts[self.items[j].group] + 1
-                for row in range(TILE):
-                    cells[row] = (first + codes[row]) * PF_WIDTH
-            else:
-                for row in range(TILE):
-                    cells[row] += (codes[row] + 1) * step
+        cdef const int8_t* column
+        cdef int32_t origin
+        cdef int16_t stride
+        cdef Py_ssize_t group, row, j = 0
+        for group in range(self.n_groups):
+            cells, origin = self.cells + group * TILE, self.group_starts[group]
+            for row in range(TILE):
+                narrow[row], cells[row] = 0, 0
+            while j < self.n_items and self.items[j].group == group:
+                stride = self.items[j].stride
+                origin += stride * self.items[j].n_blank_levels
+                if self.columns.at[j].width == 1 and count == TILE:
+                    column = <const int8_t*> self.columns.at[j].codes + start
+                    prefetch(column + 2 * TILE)
+                    prefetch(column + 2 * TILE + CACHE_LINE)
+                    for row in range(TILE):
+                        narrow[row] += column[row] * stride
+                else:
+                    load_codes(&self.columns.at[j], start, count, codes)
+                    for row in range(count):
+                        cells[row] += codes[row] * stride
+                j += 1
+            for row in range(TILE):
+                cells[row] = (origin + cells[row] + narrow[row]) * PF_WIDTH
 
     cdef void score(self, Py_ssize_t start, Py_ssize_t count, double* scores) noexcept nogil:
         cdef double row_sums[TILE * PF_WIDTH]

@@ -72,7 +72,9 @@ def test_normal_wishart_matches_quadrature_in_one_dimension():
     assert belief.map == pytest.approx((m.flat[density.argmax()], v.flat[density.argmax()]), abs=0.02)
     assert belief.mle == pytest.approx((data.mean(), data.var()))
     assert belief.predictive.pdf(2) == pytest.approx(integral(stats.norm.pdf(2, m, np.sqrt(v)) * density))
-    assert belief.posterior.logpdf(m[420, 250], v[420, 250]) == pytest.approx(np.log(density[420, 250]), abs=1e-6)
+    assert belief.posterior.logpdf(m[420, 250], v[420, 250]) == pytest.approx(
+        np.log(density[420, 250]), abs=1e-6
+    )
 
 
 @pytest.mark.parametrize(("prior", "data"), EXAMPLES[-2:])

@@ -9,6 +9,7 @@ import numpy as np
 
 from pgmfast.core.errors import DataError
 from pgmfast.core.labels import Label, States
+from pgmfast.core.rows import Rows
 from pgmfast.data.blocks import Blocks
 from pgmfast.data.encoding import encode_for
 from pgmfast.data.table import EncodedTable
@@ -51,4 +52,9 @@ class CategoricalMixture(MixtureEstimator):
 
 def merged_blocks(table: EncodedTable) -> Blocks[Block]:
     """The blocks for EM's many passes, with repeated rows merged where that pays."""
-    return table.blocks.map(merge_repeats).view(Block.of)
+    return table.blocks.map(_merged)
+
+
+def _merged(rows: Rows) -> Block:
+    rows = merge_repeats(rows)
+    return Block(rows, None, [codes is not None and codes.min(initial=0) >= 0 for codes in rows.columns])

@@ -28,7 +28,7 @@ from pgmfast.learning.mixtures.model import Block, BoundModel, HiddenModel, Hidd
 class HiddenEstimator(BaseEstimator, ABC):
     """A `HiddenModel` under scikit-learn's conventions."""
 
-    _auto_starts: ClassVar[tuple[int, int, int]] = 400_000, 4, 20  # rows over all starts; fewest; most
+    _auto_starts: ClassVar[tuple[int, int, int]] = 400_000, 4, 20  # size over all starts; fewest; most
 
     n_components: int
     n_init: int | str
@@ -95,8 +95,8 @@ class HiddenEstimator(BaseEstimator, ABC):
             delattr(self, name)
         return as_generator(self.random_state)
 
-    def _climb(self, problem: HiddenProblem, n_rows: int, rng: np.random.Generator) -> Self:
-        """Run EM, and become its best result."""
+    def _climb(self, problem: HiddenProblem, size: int, rng: np.random.Generator) -> Self:
+        """Run EM, and become its best result. The larger the data's `size`, the fewer starts "auto" makes."""
         n_init: Any = self.n_init
         if (init := self.init) is not None:
             if (init.n_components, init._layout()) != (self.n_components, self._layout()):
@@ -105,7 +105,7 @@ class HiddenEstimator(BaseEstimator, ABC):
         elif n_init == "auto":
             budget, fewest, most = self._auto_starts
             single = self.tol == 0 or not self._has_local_optima()
-            n_init = 1 if single else min(max(budget // n_rows, fewest), most)
+            n_init = 1 if single else min(max(budget // size, fewest), most)
         callback = self.callback
         run = run_em(
             problem,
@@ -215,8 +215,8 @@ class MixtureEstimator(HiddenEstimator):
     def _has_local_optima(self) -> bool:
         return self.n_components > 1
 
-    def _climb(self, problem: HiddenProblem, n_rows: int, rng: np.random.Generator) -> Self:
-        super()._climb(problem, n_rows, rng)
+    def _climb(self, problem: HiddenProblem, size: int, rng: np.random.Generator) -> Self:
+        super()._climb(problem, size, rng)
         if (collapsed := self._model.collapsed(self._parameters)).any():
             warn(
                 f"class {listing(np.flatnonzero(collapsed).tolist())} has no spread in some direction, so its "

@@ -14,7 +14,7 @@ from pgmfast.learning.em import keep_positive
 from pgmfast.learning.mixtures.mixture import Family, PartMaker
 from pgmfast.learning.mixtures.model import Block, logarithms
 
-_LARGEST_GROUP = 128  # cells for a group of items; larger tables would fall out of the fastest cache
+_LARGEST_GROUP = 256  # cells for a group of items; larger tables would fall out of the fastest cache
 _ROWS_PER_CELL = 32  # fewer would not pay for filling the group's table
 
 
@@ -29,7 +29,7 @@ class Items(Family):
         self.rows = DirichletRows(cards)
         self.width = sum(cards)
         self.ns_per_row = 0.04 * len(cards)
-        self.doubles_per_part = 4 * self.width + _LARGEST_GROUP * len(cards)
+        self.doubles_per_part = 4 * self.width + _LARGEST_GROUP / 2 * len(cards)
 
     def n_free(self, parameters: np.ndarray) -> int:
         return len(parameters) * (self.width - len(self.cards))
@@ -72,8 +72,10 @@ class KnownClass(Family):
 
 
 def _items_part(cards: list[int], logs: np.ndarray, block: Block) -> ItemsPart:
-    return ItemsPart(block.rows.view, cards, logs, min(block.n_rows // _ROWS_PER_CELL + 1, _LARGEST_GROUP))
+    return ItemsPart(
+        block.rows.view, cards, block.complete, logs, min(block.n_rows // _ROWS_PER_CELL + 1, _LARGEST_GROUP)
+    )
 
 
 def _known_class_part(logs: np.ndarray, block: Block) -> ItemsPart:
-    return ItemsPart(Columns(block.rows.columns[-1:], block.n_rows), [logs.shape[1]], logs, 1)
+    return ItemsPart(Columns(block.rows.columns[-1:], block.n_rows), [logs.shape[1]], (), logs, 1)

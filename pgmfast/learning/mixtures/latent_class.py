@@ -236,7 +236,7 @@ def compare_latent_classes(
 
 
 def _paired(table: EncodedTable, numbers: NumericTable) -> Blocks[Block]:
-    return table.blocks.zip(numbers.blocks).view(Block._make)
+    return table.blocks.zip(numbers.blocks).view(lambda pair: Block(*pair))
 
 
 def _with_column(table: EncodedTable, column: EncodedTable) -> EncodedTable:

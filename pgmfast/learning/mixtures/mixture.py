@@ -90,7 +90,7 @@ class Mixture(HiddenModel):
             logarithms(weights),
             [family.bind(part) for family, part in zip(self.families, parts)],
             self.n_classes * (0.6 + sum(family.ns_per_row for family in self.families)),
-            2e4 + self.n_classes * 0.2 * sum(family.doubles_per_part for family in self.families),
+            1e4 + self.n_classes * 0.2 * sum(family.doubles_per_part for family in self.families),
         )
 
     def maximize(self, statistics: Any, parameters: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ class Block(NamedTuple):
 
     rows: Any  # Rows or None
     points: Any  # Points or None
+    complete: Sequence[bool] = ()  # if known, which categorical columns have no blanks
 
     @classmethod
     def of(cls, columns: Rows | Points) -> Block:

@@ -31,7 +31,8 @@ class TreeMixture(CategoricalMixture):
     """`n_components` hidden classes, each a tree-shaped network. EM over blanks is exact, for the trees too.
 
     Each class's counts are smoothed with imagined rows: `prior` of them spread evenly over all states, and
-    `shrinkage` of them distributed as the whole table is. With both 0, the fit is maximum likelihood.
+    `shrinkage` of them ("auto": a third of the number of columns) distributed as the whole table is. Any
+    shrinkage also favours the edges of the whole table's tree. With both 0, the fit is maximum likelihood.
     The other options are those of `GaussianMixture`.
 
     A fit has `weights_` (largest first), `components_`, `states_`, `log_likelihood_`, `n_parameters_`,
@@ -42,17 +43,17 @@ class TreeMixture(CategoricalMixture):
     [('a', 'b')]
     """
 
-    _auto_starts = 20_000, 1, 10
+    _auto_starts = 1_000_000, 2, 20  # counted in cells
 
     def __init__(
         self,
         n_components: int = 2,
         *,
-        prior: float = 1.0,
-        shrinkage: float = 10.0,
+        prior: float = 0.25,
+        shrinkage: float | str = "auto",
         n_init: int | str = "auto",
         max_iter: int = 1000,
-        tol: float = 1e-4,
+        tol: float = 1e-5,
         init: Self | None = None,
         callback: Callable[[Self], object] | None = None,
         random_state: RandomLike = None,
@@ -64,26 +65,30 @@ class TreeMixture(CategoricalMixture):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to any table of categorical columns. `y` is ignored."""
         rng = self._begin()
-        for name, value in (("prior", self.prior), ("shrinkage", self.shrinkage)):
-            if not isinstance(value, Real) or not 0 <= value < np.inf:
-                raise ModelError(f"{name} must be a number of at least 0, not {value!r}")
         table = encode(X, states=self._fixed_states(), sample_weight=sample_weight)
         self._remember(table, table.states)
+        prior = _imagined_rows("prior", self.prior)
+        shrinkage = _imagined_rows(
+            "shrinkage", len(table.cards) / 3 if self.shrinkage == "auto" else self.shrinkage
+        )
         blocks = merged_blocks(table)
         singles = FactorGraph(table.cards, [[variable] for variable in range(len(table.cards))])
         counts = blocks.sum(lambda block: count(singles, block.rows))
         blank_share = max(1 - counts.sum() / (table.total_weight * len(table.cards)), 0)
         self._trees = trees = Trees(table.cards, counts, blank_share)
         mixture = Mixture(self.n_components, [trees])
-        if self.prior or self.shrinkage:
-            pooled = _pooled_moments(trees, blocks) if self.shrinkage else 0.0
-            trees.prior = self.prior * trees.uniform_moments() + self.shrinkage * pooled
+        if shrinkage and self.n_components > 1:
+            pooled = _pooled_moments(trees, blocks)
+            trees.regularise(prior * trees.uniform_moments() + shrinkage * pooled, keep_edges=True)
+        elif prior:
+            trees.regularise(prior * trees.uniform_moments(), keep_edges=False)
 
         def start(rng: np.random.Generator, restart: int) -> np.ndarray:
-            noise = rng.uniform(0.5, 1.0, (self.n_components, trees.n_states))
-            return mixture.evenly_weighted([trees.without_edges(trees.rows.mean(trees.marginals * noise))])
+            return mixture.evenly_weighted([trees.start(rng, self.n_components)])
 
-        return self._climb(HiddenProblem(mixture, blocks, table.total_weight, start), table.n_rows, rng)
+        return self._climb(
+            HiddenProblem(mixture, blocks, table.total_weight, start), table.n_rows * len(table.cards), rng
+        )
 
     @property
     def components_(self) -> list[BayesianNetwork]:
@@ -124,6 +129,12 @@ class TreeMixture(CategoricalMixture):
     def _publish(self) -> None:
         self.weights_, self.states_ = self._model.split(self._parameters)[0].copy(), dict(self._states)
         self._networks: list[BayesianNetwork] | None = None
+
+
+def _imagined_rows(name: str, value: object) -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
+        raise ModelError(f"{name} must be a number of at least 0, not {value!r}")
+    return float(value)
 
 
 def _pooled_moments(trees: Trees, blocks: Blocks[Block]) -> np.ndarray:

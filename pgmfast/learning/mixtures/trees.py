@@ -22,7 +22,7 @@ from pgmfast.learning.structure.trees import spanning_forest
 
 
 class Trees(Family):
-    """`counts` has every state's count in the whole table. `prior` holds moments that each class gets free."""
+    """`counts` has every state's count in the whole table. See `regularise` for the prior."""
 
     def __init__(self, cards: Sequence[int], counts: np.ndarray, blank_share: float):
         self.rows = DirichletRows(cards)
@@ -37,7 +37,8 @@ class Trees(Family):
             ]
         ] = False
         self.features = np.cumsum(is_feature, dtype=np.int64) * is_feature
-        self.prior: np.ndarray | None = None
+        self.prior: np.ndarray | None = None  # moments that each class gets for nothing
+        self.usual_parents = np.full(self.n_variables, -1)
 
         n_features = self.n_states - self.n_variables + 1
         n_active = 1 + self.marginals[is_feature].sum() + blank_share * n_features
@@ -63,6 +64,26 @@ class Trees(Family):
             [np.full((len(marginals), self.n_variables), -1), np.tile(marginals, self.height)], axis=1
         )
 
+    def start(self, rng: np.random.Generator, n_classes: int) -> np.ndarray:
+        """Random trees, whose tables are the marginals with some noise."""
+        n = self.n_variables
+        parents = np.empty((n_classes, n), dtype=np.int64)
+        for own in parents:
+            order = rng.permutation(n)
+            own[order] = np.append(-1, order[rng.integers(np.arange(1, n))])
+        noise = rng.uniform(0.5, 1.0, (n_classes, self.height, self.n_states))
+        return self._join(parents, self.marginals * noise)
+
+    def regularise(self, moments: np.ndarray, *, keep_edges: bool) -> None:
+        """Add `moments` to every class's own. If `keep_edges`, also favour the edges of their own tree.
+
+        Any other edge costs ln(variables), the length of a code for its parent. Without that, a small class
+        joins its weakly related variables by whichever of the many pairs looks best by chance.
+        """
+        self.prior = moments
+        if keep_edges:
+            self.usual_parents = self._best_tree(moments)
+
     def uniform_moments(self) -> np.ndarray:
         """The moments of one row spread evenly over all combinations of states."""
         chances = np.append(1, self.rows.spread(1 / self.rows.lengths)[self.features > 0])
@@ -80,8 +101,7 @@ class Trees(Family):
 
         def find_trees(classes: tuple[int, int]) -> None:
             for k in range(*classes):
-                information = PairCounts(moments[k], self.state_starts, self.features).mutual_information()
-                parents[k] = spanning_forest(information, tolerance=1e-11 * moments[k, 0])
+                parents[k] = self._best_tree(moments[k])
 
         parallel_map(find_trees, split(len(moments), 2e4 + 3 * self.n_states**2))
         return self._join(parents, self._counts(moments, parents))
@@ -98,8 +118,21 @@ class Trees(Family):
     def log_prior(self, parameters: np.ndarray) -> float:
         if self.prior is None:
             return 0.0
-        counts = self._counts([self.prior] * len(parameters), self.parents(parameters))
-        return float((counts * logarithms(np.where(counts > 0, self.tables(parameters), 1))).sum())
+        parents, usual = self.parents(parameters), self.usual_parents
+        counts = self._counts([self.prior] * len(parameters), parents)
+        is_usual = (parents >= 0) & ((parents == usual) | (usual[parents] == np.arange(self.n_variables)))
+        unusual_edges = len(parents) * np.count_nonzero(usual >= 0) - is_usual.sum()
+        imagined = (counts * logarithms(np.where(counts > 0, self.tables(parameters), 1))).sum()
+        return float(imagined - unusual_edges * np.log(self.n_variables))
+
+    def _best_tree(self, moments: np.ndarray) -> np.ndarray:
+        worth = PairCounts(moments, self.state_starts, self.features).mutual_information()
+        children = np.flatnonzero(self.usual_parents >= 0)
+        parents = self.usual_parents[children]
+        worth[children, parents] = worth[parents, children] = worth[children, parents] + np.log(
+            self.n_variables
+        )
+        return spanning_forest(worth, tolerance=1e-11 * moments[0])
 
     def _counts(self, moments: Sequence[np.ndarray] | np.ndarray, parents: np.ndarray) -> np.ndarray:
         counts = np.zeros((len(parents), self.height, self.n_states))
