@@ -47,15 +47,16 @@ cdef class RowSet:
         self.keys = np.empty((0, self.n_words), np.uint32)
         self.first_rows, self.totals = np.empty(0, np.int64), np.empty(0)
 
-    def add(self, const double[::1] weights, Py_ssize_t start, Py_ssize_t stop):
-        """Take in rows start..stop, except those of weight zero."""
+    def add(self, const double[::1] weights, Py_ssize_t start, Py_ssize_t stop, uint32_t[::1] entries=None):
+        """Take in rows start..stop, except those of weight zero. `entries` gets each row's distinct row."""
+        cdef uint32_t* entry_of = &entries[0] if entries is not None and stop else NULL
         cdef const double* weight_of = &weights[0] if weights is not None and stop else NULL
         while start < stop:
             if self.size + BLOCK > self.totals.shape[0]:
                 self.grow()
             with nogil:
                 while start < stop and self.size + BLOCK <= self.totals.shape[0]:
-                    self.add_block(weight_of, start, min(<Py_ssize_t> BLOCK, stop - start))
+                    self.add_block(weight_of, entry_of, start, min(<Py_ssize_t> BLOCK, stop - start))
                     start += BLOCK
 
     def result(self):
@@ -97,7 +98,9 @@ cdef class RowSet:
             for i in range(n_rows):
                 hashes[i] = absorb(hashes[i], words[i])
 
-    cdef void add_block(self, const double* weights, Py_ssize_t start, Py_ssize_t n_rows) noexcept nogil:
+    cdef void add_block(
+        self, const double* weights, uint32_t* entries, Py_ssize_t start, Py_ssize_t n_rows
+    ) noexcept nogil:
         cdef uint32_t hashes[BLOCK]
         cdef uint64_t homes[BLOCK]
         cdef uint64_t mask = self.slots.shape[0] - 1, slot
@@ -121,6 +124,8 @@ cdef class RowSet:
                 self.size += 1
                 self.slots[slot] = <uint32_t> self.size
             self.totals[self.slots[slot] - 1] += weight
+            if entries:
+                entries[start + i] = self.slots[slot] - 1
 
     cdef inline bint equals(self, Py_ssize_t entry, Py_ssize_t row) noexcept nogil:
         cdef Py_ssize_t word

@@ -23,12 +23,11 @@ from pgmfast._kernels.sliced import RowSolver
 from pgmfast._kernels.topology import Topology
 from pgmfast._kernels.unrolled import Program
 from pgmfast.core.config import check_memory, get_config
-from pgmfast.core.errors import ImpossibleEvidenceError
 from pgmfast.core.parallel import available_threads, parallel_sum, split
 from pgmfast.core.progress import Progress
 from pgmfast.core.rows import Rows, code_dtype
 from pgmfast.inference.factor_graph import FactorGraph, Potentials
-from pgmfast.inference.workers import Task, Workers, refuse
+from pgmfast.inference.workers import Task, Workers, impossible_row, refuse
 
 R = TypeVar("R")
 
@@ -264,8 +263,5 @@ def _total(log_weights: np.ndarray, first_row: int) -> float:
     """The sum of rows' log-weights; an impossible row raises."""
     total = float(log_weights.sum())
     if total == -math.inf:
-        row = first_row + int(log_weights.argmin())
-        error = ImpossibleEvidenceError(f"row {row} (counting from 0) has probability zero under this model")
-        error.row = row
-        raise error
+        raise impossible_row(first_row + int(log_weights.argmin()))
     return total

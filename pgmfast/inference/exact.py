@@ -9,7 +9,7 @@ from __future__ import annotations
 import heapq
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from pgmfast.core.parallel import parallel_map, split
 from pgmfast.core.rows import BLANK, Rows, code_dtype
 from pgmfast.inference.batches import Batches
 from pgmfast.inference.factor_graph import Evidence, FactorGraph, Potentials
+from pgmfast.inference.repeats import solve_once
 from pgmfast.inference.workers import Task, Workers, refuse
 
 _NS_PER_DRAWN_VARIABLE = 25
@@ -120,7 +121,7 @@ class ExactEngine:
 
     def log_likelihoods(self, potentials: Potentials, rows: Rows) -> np.ndarray:
         """Each row's log-weight, with its blanks summed out."""
-        return self._batches.log_likelihoods(potentials, rows)
+        return solve_once(self.graph, rows, partial(self._batches.log_likelihoods, potentials))
 
     def expected_counts(self, potentials: Potentials, rows: Rows) -> tuple[float, np.ndarray]:
         """The rows' weighted total log-weight, and the weighted sum of their factor marginals."""
@@ -128,13 +129,14 @@ class ExactEngine:
 
     def posteriors(self, potentials: Potentials, rows: Rows, variable: int) -> np.ndarray:
         """One variable's distribution in each row, given the row's other cells."""
-        return self._batches.posteriors(potentials, rows, variable)
+        return solve_once(self.graph, rows, partial(self._batches.posteriors, potentials, variable=variable))
 
     def complete(
         self, potentials: Potentials, rows: Rows, variables: Sequence[int] | None = None
     ) -> list[np.ndarray | None]:
         """Columns with each row's blanks at their best joint state; None for a summed-out variable."""
-        return self._batches.fill(potentials, rows, Task.BEST, variables)
+        fill = partial(self._batches.fill, potentials, task=Task.BEST, variables=variables)
+        return solve_once(self.graph, rows, fill)
 
     def draw(self, potentials: Potentials, rows: Rows, seed: int) -> list[np.ndarray | None]:
         """Columns with each row's blanks drawn from their posterior."""

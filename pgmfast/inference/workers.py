@@ -8,6 +8,7 @@ from typing import Generic, NoReturn, TypeVar
 
 from pgmfast._kernels.passes import PlanTooLarge
 from pgmfast.core.config import format_bytes, too_large
+from pgmfast.core.errors import ImpossibleEvidenceError
 
 T = TypeVar("T")
 
@@ -47,3 +48,9 @@ def refuse(error: PlanTooLarge) -> NoReturn:
     n_bytes = error.args[0]
     size = format_bytes(n_bytes) if n_bytes < _UNCOUNTED_BYTES else f"over {format_bytes(_UNCOUNTED_BYTES)}"
     raise too_large("Exact inference on this model", size, _WAY_OUT) from None
+
+
+def impossible_row(row: int) -> ImpossibleEvidenceError:
+    error = ImpossibleEvidenceError(f"row {row} (counting from 0) has probability zero under this model")
+    error.row = row
+    return error

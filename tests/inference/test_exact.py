@@ -293,3 +293,27 @@ def test_a_forward_pass_reuses_its_memory():
     expected = ExactEngine(graph).marginals(potentials, Evidence.empty(graph))[0]
     with pf.config(memory_limit="20MB"):
         assert ExactEngine(graph).log_evidence(potentials, Evidence.empty(graph)) == pytest.approx(expected)
+
+
+def test_repeated_rows_get_the_answers_of_their_first_copies():
+    rng = np.random.default_rng(7)
+    graph, potentials = random_factors(rng, 60, zeros=0)
+    engine, codes, copies = (
+        ExactEngine(graph),
+        random_codes(rng, graph, 0.7, (20,)),
+        rng.integers(20, size=5000),
+    )
+    few, many = as_rows(graph, codes), as_rows(graph, codes[copies])
+    assert_allclose(engine.log_likelihoods(potentials, many), engine.log_likelihoods(potentials, few)[copies])
+    assert_allclose(engine.posteriors(potentials, many, 3), engine.posteriors(potentials, few, 3)[copies])
+    assert_array_equal(
+        engine.complete(potentials, many), np.array(engine.complete(potentials, few))[:, copies]
+    )
+
+    binary = int(np.argmax(graph.cards == 2))
+    values = potentials.values.copy()
+    graph.table(values, binary)[:] = [1, 0]
+    codes = codes[copies]
+    codes[:, binary] = np.arange(5000) == 4500
+    with pytest.raises(pf.ImpossibleEvidenceError, match="row 4500"):
+        engine.complete(Potentials(values), as_rows(graph, codes))
