@@ -12,7 +12,7 @@ from libc.string cimport memcpy, memset
 from pgmfast._kernels.helpers cimport (
     PF_RNG_LANES, pf_exp, pf_log, pf_rng_lanes, pf_rng_lanes_bits, pf_rng_lanes_seed, pf_unit,
 )
-from pgmfast._kernels.wires cimport Wires
+from pgmfast._kernels.wires cimport Wires, start_of
 
 
 cdef enum:
@@ -58,7 +58,7 @@ cdef class Chains:
         """Each lane's sum of all tables, which may hold -inf here, and unary terms."""
         cdef double[::1] result = np.zeros(self.width)
         with nogil:
-            self.add_tables(&logs[0], 1, &result[0])
+            self.add_tables(start_of(logs), 1, &result[0])
             self.add_unary(&unary[0], &result[0])
         return np.asarray(result)
 
@@ -69,7 +69,7 @@ cdef class Chains:
         """
         cdef double[::1] log_q = np.zeros(self.width)
         with nogil:
-            self.draw_in_order(&prefixes[0], &unary[0], keep, &log_q[0])
+            self.draw_in_order(start_of(prefixes), &unary[0], keep, &log_q[0])
         return np.asarray(log_q)
 
     def sweep(
@@ -84,7 +84,7 @@ cdef class Chains:
             mask = &movable[0, 0]
         with nogil:
             for _sweep in range(n_sweeps):
-                self.sweep_once(&logs[0], &unary[0], 1, sums, mask)
+                self.sweep_once(start_of(logs), &unary[0], 1, sums, mask)
 
     def anneal(
         self, const double[::1] logs, const double[::1] unary, const double[::1] betas, double[::1] log_weights
@@ -93,8 +93,8 @@ cdef class Chains:
         cdef Py_ssize_t step
         with nogil:
             for step in range(1, betas.shape[0]):
-                self.add_tables(&logs[0], betas[step] - betas[step - 1], &log_weights[0])
-                self.sweep_once(&logs[0], &unary[0], betas[step], NULL, NULL)
+                self.add_tables(start_of(logs), betas[step] - betas[step - 1], &log_weights[0])
+                self.sweep_once(start_of(logs), &unary[0], betas[step], NULL, NULL)
 
     def count(self, const double[::1] weights, double[:, ::1] sums):
         """Add each lane's weight and its square to the (states, 2) `sums` of the states that it is in."""

@@ -19,3 +19,10 @@ cdef class Wires:
     cdef list arrays
 
     cdef const int64_t* held(self, array) except NULL
+
+
+cdef inline const double* start_of(const double[::1] cells) noexcept nogil:
+    """Arrays by factor or by edge are empty when no factor has two free variables."""
+    if cells.shape[0]:
+        return &cells[0]
+    return NULL

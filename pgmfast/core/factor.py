@@ -304,6 +304,10 @@ def _checked(states: Mapping[Any, Iterable[Label]], values: ArrayLike) -> tuple[
     if not isinstance(states, Mapping):
         raise ModelError(f"a factor needs a mapping from each variable to its states, not {states!r}")
     axes = Axes(Labels(states), tuple(as_states(labels, name) for name, labels in states.items()))
+    if hasattr(values, "items"):  # its labels would be ignored
+        raise ModelError(
+            f"the factor over {listing(axes.variables)} needs an array in the order of its states"
+        )
     array = read_only(as_numbers(values, "the factor over", axes.variables))
     if array.shape != axes.shape:
         raise ModelError(

@@ -7,6 +7,8 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
+
 from pgmfast.core.display import Displayed
 from pgmfast.core.factor import Axes, read_only
 from pgmfast.core.labels import Label, Labels, States
@@ -74,6 +76,26 @@ class LabelledModel(Displayed):
     def _log_normaliser(self) -> float:
         """ln Z, the total of the product of the tables."""
         raise NotImplementedError
+
+    def __eq__(self, other: object) -> bool:
+        """Whether the variables, states, graph and tables are the same, in the same order."""
+        if not isinstance(other, type(self)):
+            return NotImplemented
+        same_labels = list(self._states.items()) == list(other._states.items())
+        return same_labels and all(map(np.array_equal, self._numbers(), other._numbers()))
+
+    def __hash__(self) -> int:
+        return hash(self._variables)
+
+    def _numbers(self) -> tuple[Any, ...]:
+        graph, potentials = self._graph, self._potentials
+        return (
+            graph.scope_starts,
+            graph.scope_variables,
+            potentials.values,
+            potentials.logs,
+            potentials.log_scale,
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         kind = type(self)

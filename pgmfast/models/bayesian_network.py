@@ -136,8 +136,8 @@ class BayesianNetwork(Queries, BatchCalls):
     def do(self, interventions: Mapping[Any, Label]) -> BayesianNetwork:
         """The network in which each named variable is cut from its parents and set to a state."""
         evidence, nodes = self._encode(interventions), self.cpts
-        if evidence.likelihoods:
-            raise DataError("an intervention sets a variable to one state, so it cannot be a Likelihood")
+        if (evidence.codes >= 0).sum() < len(interventions):
+            raise DataError(f"an intervention sets each variable to one state, unlike {interventions!r}")
         for child in np.flatnonzero(evidence.codes >= 0):
             states = self._state_list[child]
             nodes[child] = CPT(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import product
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,9 +14,6 @@ from pgmfast.core.display import Displayed, View, joined
 from pgmfast.core.errors import DataError, ModelError, listing
 from pgmfast.core.factor import Axes, Factor, as_numbers, read_only
 from pgmfast.core.labels import Label, Labels, States, as_states, is_blank, plain
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
 
 _ROW_TOLERANCE = 1e-3 + 1e-9
 
@@ -96,8 +93,9 @@ class CPT(Conditional):
     """The table of ``P(variable | parents)``.
 
     `values` is an array with the axes ``(*parents, variable)``, or a mapping from the parents' states (a
-    tuple of them, with several parents) to a row. A row that sums to within 1e-3 of 1, or as near as its
-    digits allow (0.33, 0.33, 0.33), is renormalised; any other is an error.
+    tuple of them, with several parents) to a row; pandas objects are read by their labels. A row that sums
+    to within 1e-3 of 1, or as near as its digits allow (0.33, 0.33, 0.33), is renormalised; any other is an
+    error.
 
     >>> CPT("wet", ["no", "yes"], {"dry": [0.9, 0.1], "rain": [0.2, 0.8]}, parents=["weather"])
     CPT(wet | weather)
@@ -112,21 +110,23 @@ class CPT(Conditional):
         self,
         variable: Label,
         states: Iterable[Label],
-        values: ArrayLike | Mapping[Any, Any],
+        values: Any,
         parents: Iterable[Label] | None = None,
     ):
         super().__init__(variable, states, parents)
-        if isinstance(values, list | np.ndarray) or not isinstance(values, Mapping):
+        if hasattr(values, "iterrows"):  # a pandas frame, read by its labels
+            values = _rows_of_frame(values, self._parents)
+        if not hasattr(values, "items"):
             table = as_numbers(values, "the table of", variable)
             if table.ndim != len(self._parents) + 1 or table.shape[-1] != len(self._states):
                 raise ModelError(
                     f"the table of {variable!r} has shape {table.shape}, but needs one axis for each of its "
                     f"{len(self._parents)} parents and a last axis for its {len(self._states)} states"
                 )
-        elif not self._parents and () not in values:
+        elif not self._parents and () not in dict(values.items()):
             table = distribution(values, self._states, variable)
         else:
-            self._keys = [self._checked_key(key) for key in values]
+            self._keys = [self._checked_key(key) for key, _ in values.items()]
             rows = [distribution(row, self._states, variable, key) for key, row in values.items()]
             table = np.array(rows).reshape(len(rows), len(self._states))
         self._table = table
@@ -215,6 +215,8 @@ def distribution(row: Any, states: States, variable: Label, key: object = None) 
             codes = [states.code(label, variable) for label, _ in row.items()]
         except DataError as error:
             raise ModelError(str(error)) from None
+        if len(set(codes)) < len(codes):
+            raise ModelError(f"a row of {variable!r} names one state twice: {row!r}")
         numbers[codes] = as_numbers([number for _, number in row.items()], "a row of", variable)
         return numbers
     numbers = as_numbers(row, "a row of", variable)
@@ -255,6 +257,15 @@ def _by_label(table: np.ndarray, own: Sequence[States], wanted: Sequence[States]
         if set(before) == set(after):
             table = table.take([before.index(label) for label in after], axis)
     return table
+
+
+def _rows_of_frame(frame: Any, parents: Sequence[Label]) -> dict[Any, Any]:
+    """The inverse of `Conditional.to_pandas`."""
+    if len(parents) > 1 and set(frame.index.names) == set(parents):
+        frame = frame.reorder_levels([frame.index.names.index(parent) for parent in parents])
+    if not frame.index.is_unique:
+        raise ModelError(f"the table has the row {frame.index[frame.index.duplicated()][0]!r} twice")
+    return {(): frame.iloc[0]} if not parents and len(frame) == 1 else dict(frame.iterrows())
 
 
 def _listed(parents: Any, variable: Label) -> Iterable[Label]:

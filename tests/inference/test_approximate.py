@@ -164,8 +164,8 @@ def test_searching_parts_reaches_the_optimum_of_a_spin_glass():
 
 
 def test_too_wide_a_model_points_to_methods_that_work():
-    model = spin_grid(30, coupling=0.2)
-    with pf.config(memory_limit="50MB"):
+    model = spin_grid(20, coupling=0.2)
+    with pf.config(memory_limit="2MB"):
         with pytest.raises(pf.TooLargeError, match="loopy"):
             model.marginals()
         loopy, sampled = (
@@ -205,6 +205,12 @@ def test_each_row_is_resampled_over_its_own_blanks():
         joint = joint_table(graph, potentials, np.where(np.arange(4) == last[0], code, -1))
         shares = np.bincount(drawn[last[1]][start::2], minlength=graph.cards[last[1]]) / (n / 2)
         np.testing.assert_allclose(shares, marginal(joint, last[1:]), atol=0.02)
+
+
+def test_importance_sampling_starts_propagation_from_several_modes(public_data):
+    model = pf.read_model(public_data / "uai" / "DBN_11.uai")  # from flat messages it finds the lighter one
+    estimate = model.log_partition(method="importance", n_samples=20_000, rng=0)
+    assert estimate / np.log(10) == pytest.approx(58.5307, abs=0.03)
 
 
 def test_dual_decomposition_proves_a_published_optimum(public_data):

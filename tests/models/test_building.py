@@ -35,6 +35,7 @@ def wet(values, parents=("rain",)):
         (lambda: [wet(np.eye(2), ["wet"])], "cycle: 'wet' -> 'wet'"),
         (lambda: [RAIN, RAIN], "'rain' has more than one table"),
         (lambda: [pf.CPT("a", [1, 1.0], [0.5, 0.5])], "'a' lists the state 1 more than once"),
+        (lambda: [pf.CPT("a", [0, 1], {0: 0.5, "0": 0.5, 1: 0.5})], "names one state twice"),
         (lambda: [pf.CPT("a", [], [])], "'a' has no states"),
         (lambda: [("rain", "wet")], "use BayesianNetworkEstimator"),
     ],
@@ -69,6 +70,17 @@ def test_a_table_taken_from_a_network_follows_its_parents_labels():
     table = pf.BayesianNetwork([RAIN, wet([[0.9, 0.1], [0.2, 0.8]])]).cpt("wet")
     other = pf.BayesianNetwork([pf.CPT("rain", ["yes", "no"], [0.5, 0.5]), table])
     assert other.cpt("wet")["yes", "yes"] == other.cpt("wet").to_pandas().loc["yes", "yes"] == 0.8
+
+
+def test_pandas_tables_are_read_by_their_labels():
+    network, _ = random_model(4)
+    tables = []
+    for cpt in network.cpts:
+        frame = cpt.to_pandas().iloc[::-1, ::-1]
+        frame = frame.swaplevel() if len(cpt.parents) > 1 else frame
+        tables.append(pf.CPT(cpt.variable, cpt.states, frame, cpt.parents))
+    assert pf.BayesianNetwork(tables) == network != random_model(5)[0]
+    assert pf.CPT("rain", ["no", "yes"], RAIN.to_pandas().iloc[0, ::-1])["yes"] == 0.2
 
 
 def test_structure():

@@ -228,6 +228,7 @@ def test_evidence_is_a_label_not_a_position(reversed_labels, label):
         (lambda bn: bn.marginals(method="magic"), pf.ModelError, "'exact', 'loopy', 'mean_field'"),
         (lambda bn: bn.marginals(method="gibbs", n_samples=0), pf.ModelError, "n_samples must be"),
         (lambda bn: bn.marginals(method="loopy", damping=1), pf.ModelError, "damping must be"),
+        (lambda bn: bn.do({"X": None}), pf.DataError, "to one state"),
         (lambda bn: bn.mpe(k=0), pf.ModelError, "k must be"),
         (lambda bn: bn.sample(-1), pf.ModelError, "number of rows"),
         (lambda bn: bn.sample(10**15), pf.TooLargeError, "memory limit"),
@@ -237,6 +238,15 @@ def test_evidence_is_a_label_not_a_position(reversed_labels, label):
 def test_mistakes_are_explained(reversed_labels, call, error, message):
     with pytest.raises(error, match=message):
         call(reversed_labels)
+
+
+@pytest.mark.parametrize("model", [pf.BayesianNetwork([]), pf.MarkovNetwork(states={"a": [0, 1]})])
+def test_nothing_left_to_infer(model):
+    given = dict.fromkeys(model.variables, 1)
+    assert all(model.marginals(given, method=method, rng=0) == {} for method in ["exact", *APPROXIMATE])
+    assert all(model.mpe(given, method=method).assignment == {} for method in ("exact", "dual", "loopy"))
+    for method in ("exact", "bethe", "mean_field", "importance"):
+        assert model.log_evidence(given, method=method, rng=0) == pytest.approx(-len(given) * np.log(2))
 
 
 def test_queries_from_several_threads_agree():
