@@ -62,14 +62,30 @@ cdef inline uint64_t word_at(const char* start) noexcept nogil:
     return word
 
 
+cdef inline Slot key_of(const char* start, Py_ssize_t length, bint valid) noexcept nogil:
+    """With no branch, but it reads 8 bytes however short the value. A null has length 0."""
+    cdef Py_ssize_t used = min(length, 8)
+    cdef uint64_t mask = word_at(BYTE_MASKS + 8 - used)
+    return Slot(word_at(start) & mask, word_at(start + length - used) & mask, length + 1 + valid, -1)
+
+
+cdef inline bint same_ends(const Slot* slot, Slot key) noexcept nogil:
+    return ((slot.head ^ key.head) | (slot.tail ^ key.tail) | <uint64_t> (slot.tag ^ key.tag)) == 0
+
+
+cdef inline uint64_t hash_ends(Slot key) noexcept nogil:
+    """Only the high bits are well mixed."""
+    return (key.head + (<uint64_t> key.tag << 40)) * 0x9e3779b97f4a7c15ULL + key.tail * 0x94d049bb133111eaULL
+
+
 cdef inline uint64_t home(const Slot* key, const char* start, int bits) noexcept nogil:
     """The slot at which the search for a value starts."""
-    cdef uint64_t mixed = key.head * 0x9e3779b97f4a7c15ULL + <uint64_t> key.tag
+    cdef uint64_t mixed = hash_ends(key[0])
     cdef Py_ssize_t at = 8
     while at < key.tag - 10:
         mixed = (mixed ^ mixed >> 32 ^ word_at(start + at)) * 0xbf58476d1ce4e5b9ULL
         at += 8
-    return (mixed ^ mixed >> 32 ^ key.tail) * 0x94d049bb133111ebULL >> (64 - bits)
+    return mixed >> (64 - bits)
 
 
 cdef inline Py_ssize_t capacity(int bits) noexcept nogil:
@@ -110,45 +126,47 @@ cdef int32_t new_code(Table* table, const char* start, Py_ssize_t length, Py_ssi
     return <int32_t> (table.count - 1)
 
 
-cdef int32_t insert(Table* table, Slot key, const char* start, Py_ssize_t row) noexcept nogil:
-    key.code = new_code(table, start, key.tag - 2, row)
+cdef int32_t find(Table* table, const char* start, Py_ssize_t length, bint valid, Py_ssize_t row) noexcept nogil:
+    """The value's code, which is new if the value is."""
+    cdef uint64_t at, padded = 0
+    cdef const Slot* slot
+    if length < 8:
+        for at in range(<uint64_t> length):
+            (<char*> &padded)[at] = start[at]
+    cdef Slot key = key_of(<const char*> &padded if length < 8 else start, length, valid)
+    at = home(&key, start, table.bits)
+    while table.slots[at].tag:
+        slot = &table.slots[at]
+        if same_ends(slot, key):
+            if length <= 16 or not memcmp(start + 8, table.values[slot.code].start + 8, length - 16):
+                return <int32_t> slot.code
+        at = (at + 1) & ((1ULL << table.bits) - 1)
+    key.code = new_code(table, start, length, row)
     if key.code >= 0:
         place(table, &key)
     return <int32_t> key.code
 
 
-cdef uint64_t short_word(const char* start, Py_ssize_t length) noexcept nogil:
-    cdef uint64_t word = 0
-    if length:
-        memcpy(&word, start, length)
-    return word
-
-
-cdef inline int32_t find(
-    Table* table, const char* start, Py_ssize_t length, bint valid, uintptr_t end, Py_ssize_t row
+cdef inline Py_ssize_t find_short(
+    Table table, const char** starts, const Py_ssize_t* lengths, Py_ssize_t i, Py_ssize_t count, uintptr_t end,
+    int32_t* codes
 ) noexcept nogil:
-    """The value's code. Nulls and short values take no branch that depends on the data."""
+    """The usual case, with no branch to mispredict: known values of up to 16 bytes that are in their first
+    slot. Stops at any other, and gives its position. A null has length -1.
+    """
     cdef Slot key
     cdef const Slot* slot
-    cdef uint64_t at, mask
-    cdef Py_ssize_t used
-    length &= -<Py_ssize_t> valid
-    used = min(length, 8)
-    if <uintptr_t> start + 8 <= end:
-        mask = word_at(BYTE_MASKS + 8 - used)
-        key.head, key.tail = word_at(start) & mask, word_at(start + length - used) & mask
-    else:
-        key.head = key.tail = short_word(start, length)
-    key.tag, key.code = length + 1 + valid, -1
-    at = home(&key, start, table.bits)
-    while True:
-        slot = &table.slots[at]
-        if not (slot.head ^ key.head) | (slot.tail ^ key.tail) | <uint64_t> (slot.tag ^ key.tag):
-            if length <= 16 or not memcmp(start + 8, table.values[slot.code].start + 8, length - 16):
-                return <int32_t> slot.code
-        elif not slot.tag:
-            return insert(table, key, start, row)
-        at = (at + 1) & ((1ULL << table.bits) - 1)
+    cdef int shift = 64 - table.bits
+    cdef bint valid
+    while i < count and lengths[i] <= 16 and <uintptr_t> starts[i] + 8 <= end:
+        valid = lengths[i] >= 0
+        key = key_of(starts[i], lengths[i] + 1 - valid, valid)
+        slot = &table.slots[hash_ends(key) >> shift]
+        if not same_ends(slot, key):
+            break
+        codes[i] = <int32_t> slot.code
+        i += 1
+    return i
 
 
 cdef inline void locate(
@@ -194,8 +212,13 @@ cdef Py_ssize_t fill(
     while row < n_rows:
         count = min(<Py_ssize_t> TILE, n_rows - row)
         locate(&source, row, count, starts, lengths)
-        for i in range(count):
-            codes[i] = find(table, starts[i], lengths[i], is_valid(&source, row + i), source.end, row + i)
+        if source.validity:
+            for i in range(count):
+                lengths[i] |= is_valid(&source, row + i) - 1
+        i = find_short(table[0], starts, lengths, 0, count, source.end, codes)
+        while i < count:
+            codes[i] = find(table, starts[i], max(lengths[i], 0), lengths[i] >= 0, row + i)
+            i = find_short(table[0], starts, lengths, i + 1, count, source.end, codes)
         if table.count > most or table.failed:
             break
         for i in range(count):
@@ -299,7 +322,7 @@ cdef tuple by_equality(values):
     for row, cell in enumerate(values):
         if type(cell) is str:  # hashing its bytes here is several times faster than Python's hash
             text = PyUnicode_AsUTF8AndSize(cell, &length)
-            out[row] = find(&dictionary.table, text, length, True, <uintptr_t> text + length, row)
+            out[row] = find(&dictionary.table, text, length, True, row)
         elif isinstance(cell, float) and cell != cell:
             out[row] = -1
         else:

@@ -13,32 +13,39 @@ ctypedef fused number:
     float
     double
 
+ctypedef fused small:
+    int8_t
+    int16_t
+
 cdef enum:
     TILE = 2048
     SPAN = 127  # the values that a byte holds beside the blank
     FEW = 16    # up to here, a vector pass for each entry beats one look-up for each row
 
 
-cdef inline bint narrow_tile(const number* values, Py_ssize_t count, int32_t low, int8_t* out) noexcept nogil:
+cdef inline bint narrow_tile(const number* values, Py_ssize_t count, int32_t low, small* out) noexcept nogil:
     cdef Py_ssize_t i
-    cdef number value, first = <number> low, last = <number> (low + SPAN - 1)
+    cdef uint64_t code, spill = 0, span = (1 << (8 * sizeof(small) - 1)) - 1
     cdef int32_t whole, misfit = 0
-    cdef uint64_t code, spill = 0
+    cdef number value, first = <number> low, last = <number> (low + <int32_t> span - 1)
     for i in range(count):
         value = values[i]
         if number is float or number is double:
             whole = <int32_t> (value if (value >= first) & (value <= last) else first)
             misfit |= (<number> whole != value) & (value == value)
-            out[i] = <int8_t> (whole - low if value == value else -1)
+            out[i] = <small> (whole - low if value == value else -1)
         else:
             code = <uint64_t> value - <uint64_t> low
             spill |= code | (code + 1)
-            out[i] = <int8_t> code
-    return not misfit and spill <= SPAN
+            out[i] = <small> code
+    return not misfit and spill <= span
 
 
-def narrow(const number[::1] values, int32_t low, int8_t[::1] out):
-    """Write ``values - low`` if all are whole numbers from 0 to 126, or NaN. Says whether they were."""
+def narrow(const number[::1] values, int32_t low, small[::1] out):
+    """Write ``values - low`` if all are NaN, or whole numbers from 0 to below the largest that `out` holds.
+
+    Says whether they were.
+    """
     cdef Py_ssize_t start = 0, n = values.shape[0]
     cdef bint fits = True
     with nogil:
@@ -46,6 +53,14 @@ def narrow(const number[::1] values, int32_t low, int8_t[::1] out):
             fits = narrow_tile(&values[start], min(<Py_ssize_t> TILE, n - start), low, &out[start])
             start += TILE
     return fits
+
+
+def note_rows(const int16_t[::1] codes, int64_t[::1] rows):
+    """Set ``rows[code + 1]`` to a row that holds the code."""
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(codes.shape[0]):
+            rows[codes[i] + 1] = i
 
 
 def first_rows(const int8_t[::1] codes):

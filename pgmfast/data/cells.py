@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pgmfast.core.labels import Label
@@ -12,6 +11,7 @@ BLANK_WORDS = frozenset({"NA", "N/A", "NaN", "NULL", "?"})
 
 # A leading zero marks a code such as 007, which stays text.
 _NUMBER = re.compile(r"[+-]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.\s])\d{3}(\1\d{3})*((?!\1)[,.]\d*)?")
 _FORMULA = re.compile(r"'*[=+\-@].", re.DOTALL)
 
 
@@ -20,31 +20,41 @@ class Spelling:
     """How a text file spells its cells."""
 
     blank_words: frozenset[str] = BLANK_WORDS
-    decimal_comma: bool = False  # whether 1,5 may be a number: it is not where commas separate the cells
+    decimal_comma: bool = False
+    thousands: str = ""  # the comma or the point, if it is known to group digits; a space always may
 
     def is_blank(self, text: str) -> bool:
         return not text or text in self.blank_words
 
+    def resembles_blank(self, text: str) -> bool:
+        """Whether the text is a blank word in another case, such as nan. It is one where it can be no state."""
+        return text.lstrip("#").casefold() in map(str.casefold, self.blank_words)
+
+    def standard(self, text: str) -> str:
+        """A number's text with a decimal point, and with no marks between its thousands."""
+        grouped = _GROUPED.fullmatch(text)
+        if grouped and (grouped[1].isspace() or grouped[1] == self.thousands):
+            text = text.replace(grouped[1], "")
+        return text.replace(",", ".") if self.decimal_comma else text
+
     def number(self, text: str) -> int | float | None:
         """The number that a cell spells, if any. Whole numbers are integers."""
-        if self.decimal_comma:
-            text = text.replace(",", ".")
-        if len(text) > 300 or not _NUMBER.fullmatch(text):
+        if len(text) > 300 or not _NUMBER.fullmatch(text := self.standard(text)):
             return None
         if text.lstrip("+-").isdigit():
             return int(text)
         value = float(text)
         return int(value) if value.is_integer() and abs(value) < 2**53 else value
 
-    def labels(self, texts: Iterable[str]) -> list[Label]:
+    def labels(self, texts: list[str]) -> list[Label]:
         """The labels of a column's cleaned, non-blank cells: numbers if all are numbers, else the texts."""
-        texts = list(texts)
         numbers: list[Label] = []
         for text in texts:
-            if (number := self.number(text)) is None:
+            if (number := self.number(text)) is not None:
+                numbers.append(number)
+            elif not self.resembles_blank(text):
                 return list(texts)
-            numbers.append(number)
-        return numbers
+        return numbers or list(texts)
 
 
 def clean(cell: str) -> str:

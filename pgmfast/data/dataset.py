@@ -19,7 +19,7 @@ from pgmfast.data.frames import Frame, Framed, match_names
 from pgmfast.data.reals import reals
 from pgmfast.data.rebuild import Coded, arrow_dictionary, label_array, pandas_categorical, polars_series
 from pgmfast.data.sources import Source, open_table, weighted
-from pgmfast.data.states import Notes, Seen, first_fraction, recode
+from pgmfast.data.states import Notes, Seen, first_fraction, own_codes
 
 
 class Dataset(Framed):
@@ -70,7 +70,7 @@ class Dataset(Framed):
             if frame.weights is not None:
                 frame = replace(frame, weights=frame.weights.copy())
             fixed = declare(frame.names, states, bins, frame)
-            encoded = encode_frame(frame, [fixed.get(name) for name in frame.names], notes, copy=True)
+            encoded = encode_frame(frame, [fixed.get(name) for name in frame.names], notes, stored=True)
             notes.tell()
         self._hold(encoded.states, encoded.rows())
 
@@ -87,12 +87,9 @@ class Dataset(Framed):
     @classmethod
     def _of_any_columns(cls, frame: Frame) -> Self:
         """Keep every column, identifiers and measurements too, with each of its values as a state."""
-        states, columns = {}, []
-        for name, cells in zip(frame.names, frame.columns):
-            column = factorize(cells, name)
-            states[name] = Seen.of(column, frame.spelling).states(name, Notes())
-            columns.append(recode(column, states[name], name, Notes(), frame.spelling))
-        return cls.from_codes(columns, states, frame.weights)
+        coded = [own_codes(column, name, frame.spelling) for name, column in zip(frame.names, frame.columns)]
+        columns, states = zip(*coded)
+        return cls.from_codes(columns, dict(zip(frame.names, states)), frame.weights)
 
     def _hold(self, states: dict[Label, States], rows: Rows) -> None:
         self._states, self._weights, self._n_rows = states, rows.weights, rows.n_rows

@@ -7,7 +7,7 @@ import io
 import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial, reduce
 from itertools import islice
 from typing import Any, NamedTuple
@@ -20,10 +20,11 @@ from pyarrow import csv as arrow_csv
 from pgmfast.core.errors import FormatError, warn
 from pgmfast.core.labels import Labels
 from pgmfast.core.parallel import parallel_map
-from pgmfast.data.cells import BLANK_WORDS, Spelling, clean
+from pgmfast.core.progress import Progress
+from pgmfast.data.cells import clean
 from pgmfast.data.factorize import concatenate, factorize
 from pgmfast.data.frames import Frame
-from pgmfast.data.layout import Row, find_layout, split_rows
+from pgmfast.data.layout import Row, TextOptions, find_layout, split_rows
 from pgmfast.data.text import PathLike, open_bytes, utf8_chunks
 
 CHUNK_BYTES = 2**22
@@ -32,15 +33,6 @@ MAX_ROW_BYTES = 2**26
 SAMPLE_LINES = 1000
 
 _LINE_END = re.compile(rb"\r\n?|\n")
-
-
-@dataclass(frozen=True)
-class TextOptions:
-    blank_words: frozenset[str] = BLANK_WORDS
-    encoding: str | None = None
-    separator: str | None = None
-    header: bool = True
-    empty_rows: str = "auto"
 
 
 class Segment(NamedTuple):
@@ -53,9 +45,17 @@ class Segment(NamedTuple):
 class DelimitedFile:
     def __init__(self, path: PathLike, options: TextOptions):
         self.path, self.options = path, options
-        self.layout = find_layout(self._head().decode(), path, options.header, options.separator)
+        self.layout = find_layout(self._head().decode(), path, options)
         self.names = Labels(self.layout.columns.values())
-        self.spelling = Spelling(options.blank_words, self.layout.decimal_comma)
+
+    def read(self, positions: Sequence[int]) -> Frame:
+        frames = []
+        with Progress("Reading", unit="row") as progress:
+            for frame in self.frames(positions):
+                frames.append(frame)
+                progress.advance(frame.n_rows)
+        columns = [concatenate(parts) for parts in zip(*(frame.columns for frame in frames))]
+        return replace(frames[0], columns=columns, n_rows=sum(map(len, frames)))
 
     def frames(self, positions: Sequence[int]) -> Iterator[Frame]:
         """At least one block of these columns. Where the blocks end does not depend on the columns."""
@@ -67,7 +67,9 @@ class DelimitedFile:
             while parts := parallel_map(parse, list(islice(segments, BLOCK_BYTES // segment_bytes))):
                 columns, n_rows, n_empty = zip(*parts)
                 n_dropped += sum(n_empty)
-                yield Frame(names, list(map(concatenate, zip(*columns))), sum(n_rows), spelling=self.spelling)
+                yield Frame(
+                    names, list(map(concatenate, zip(*columns))), sum(n_rows), spelling=self.layout.spelling
+                )
         if n_dropped and self.options.empty_rows == "auto":
             warn(
                 f"{self.path}: skipped {n_dropped} rows that hold only separators; "
@@ -125,7 +127,7 @@ class DelimitedFile:
         self._check_header_is_alone(table, segment)
         self._check_padding(table, segment)
         kept = self._without_empty_rows(table)
-        columns = [factorize(kept[j], j) if j in self.layout.repetitive else kept[j] for j in places]
+        columns = [factorize(kept[j], j).frozen() if j in self.layout.repetitive else kept[j] for j in places]
         return columns, len(kept), len(table) - len(kept)
 
     def _read(self, text: bytes | memoryview, block_size: int) -> Any:
@@ -172,9 +174,10 @@ class DelimitedFile:
         suspects = table
         for j in reversed(range(len(header))):
             if header[j]:
-                suspects = suspects.filter(pc.ends_with(pc.ascii_trim_whitespace(suspects[j]), header[j]))
-            if not len(suspects):
-                return
+                matches = pc.ends_with(pc.ascii_trim_whitespace(suspects[j]), header[j])
+                if not pc.any(matches).as_py():
+                    return
+                suspects = suspects.filter(matches)
         for cells, line, _ in self._rows(segment):
             if [clean(cell.lstrip("\ufeff")) for cell in cells] == header:
                 raise FormatError("the header is repeated among the rows", self.path, line)

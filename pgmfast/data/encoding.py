@@ -78,19 +78,23 @@ def find_columns(
 
 
 def encode_frame(
-    frame: Frame, fixed: Sequence[States | None], notes: Notes, *, copy: bool = False
+    frame: Frame, fixed: Sequence[States | None], notes: Notes, *, stored: bool = False
 ) -> EncodedTable:
-    """Encode a table in memory. Unless `copy`, the codes may be those of the user's own columns."""
+    """Encode a table in memory. The codes may be those of the user's own columns, unless `stored`.
+
+    A stored table may also have a column with no states, since a model can supply them later.
+    """
 
     def encode_column(frame: Frame, j: int) -> tuple[States, np.ndarray]:
         if (states := fixed[j]) is not None:
-            return states, column_codes(frame, j, states, notes, copy=copy)
+            return states, column_codes(frame, j, states, notes, copy=stored)
         name = frame.names[j]
         column = factorize(frame.columns[j], name)
         seen = Seen.of(column, frame.spelling)
         states = seen.states(name, notes)
-        codes = recode(column, states, name, notes, frame.spelling, frame.first_row, copy=copy)
-        check_categorical(name, states, seen, frame.n_rows, lambda: np.count_nonzero(codes >= 0))
+        codes = recode(column, states, name, notes, frame.spelling, frame.first_row, copy=stored)
+        if states or not stored:
+            check_categorical(name, states, seen, frame.n_rows, lambda: np.count_nonzero(codes >= 0))
         return states, codes
 
     encoded = map_columns(encode_column, frame if any(s and s.edges for s in fixed) else by_column(frame))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -20,13 +22,21 @@ _LONG_RUN = 2**25  # keeps Ctrl-C prompt
 _STRING_INDEX_BYTES = {"string": 4, "large_string": 8, "string_view": 16}
 
 
+class Owner(Enum):
+    """Whose a piece's codes are, and so what may be done with them."""
+
+    USER = auto()  # they may change later, so a Dataset copies them
+    TABLE = auto()  # they are ours, and may be read again
+    CALL = auto()  # nobody else has them, so they may be overwritten
+
+
 class Piece(NamedTuple):
     """A run of rows. The code ``keys[i]`` stands for ``labels[i]``; labels may repeat or be blank."""
 
     codes: np.ndarray
     keys: Sequence[int]
     labels: Sequence[Label]
-    scratch: bool = True  # the codes are nobody else's, so they may be overwritten
+    owner: Owner = Owner.CALL
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +48,17 @@ class Factorized:
     declared: Sequence[Sequence[Label]] = ()  # categories in their order, as each chunk lists them
 
     @classmethod
-    def of_codes(cls, codes: np.ndarray, categories: Sequence[Label]) -> Factorized:
-        return cls([Piece(codes, range(len(categories)), categories, False)], True, [categories])
+    def of_codes(
+        cls, codes: np.ndarray, categories: Sequence[Label], owner: Owner = Owner.TABLE
+    ) -> Factorized:
+        return cls([Piece(codes, range(len(categories)), categories, owner)], True, [categories])
 
     def frozen(self) -> Factorized:
-        """The column in a form that can be recoded any number of times."""
-        return replace(self, pieces=[piece._replace(scratch=False) for piece in self.pieces])
+        """The column in a form that can be recoded any number of times, as one that is kept must be."""
+        pieces = [
+            piece._replace(owner=Owner.TABLE) if piece.owner is Owner.CALL else piece for piece in self.pieces
+        ]
+        return replace(self, pieces=pieces)
 
 
 def concatenate(parts: Sequence[Any]) -> Any:
@@ -63,7 +78,9 @@ def unwrap(column: Any) -> Any:
     if is_a(column, "pandas", "Series", "Index"):
         column = column.array
     if is_a(column, "pandas", "Categorical"):
-        return Factorized.of_codes(np.ascontiguousarray(column.codes), column.categories.tolist())
+        return Factorized.of_codes(
+            np.ascontiguousarray(column.codes), _categories(column.categories), Owner.USER
+        )
     if is_a(column, "pandas.api.extensions", "ExtensionArray"):
         return _unwrap_pandas(column)
     if is_a(column, "polars", "Series"):
@@ -105,7 +122,7 @@ def by_column(frame: Frame) -> Frame:
     codes = np.empty((n_columns, frame.n_rows), np.int8)
     step = max(64, 2**18 // n_columns)
 
-    def transpose(span: tuple[int, int], low: int) -> bool:
+    def transpose(low: int, span: tuple[int, int]) -> bool:
         tile = np.empty((step, n_columns), np.int8)
         for start in range(*span, step):
             rows = keys[start : min(start + step, span[1])]
@@ -115,11 +132,19 @@ def by_column(frame: Frame) -> Frame:
         return True
 
     spans = split(frame.n_rows, n_columns, multiple=64)
-    for low in _lows(keys[0]):
-        if all(parallel_map(lambda span, low=low: transpose(span, low), spans)):  # type: ignore[misc]
-            columns = [Factorized([_of_bytes(codes[j], matrix[:, j])]) for j in range(n_columns)]
+    for low in _lows(keys[0], 1):
+        if all(parallel_map(partial(transpose, low), spans)):
+            columns = [
+                Factorized([_piece(row, example_rows(row), cells)]) for row, cells in zip(codes, matrix.T)
+            ]
             return replace(frame, columns=columns, matrix=None)
     return frame
+
+
+def _categories(index: Any) -> list[Label]:
+    if is_a(index.array, "pandas.arrays", "ArrowStringArray"):  # several times faster than pandas' own way
+        return index.array.__arrow_array__().to_pylist()
+    return index.tolist()
 
 
 def _unwrap_pandas(array: Any) -> Any:
@@ -128,7 +153,7 @@ def _unwrap_pandas(array: Any) -> Any:
     if is_a(array, "pandas.arrays", "ArrowExtensionArray", "IntegerArray", "FloatingArray", "BooleanArray"):
         return _chunked(array.__arrow_array__())
     codes, labels = array.factorize()  # dates, periods, intervals, sparse columns
-    return Factorized([Piece(codes.astype(np.int32), range(len(labels)), list(labels))]).frozen()
+    return Factorized([Piece(codes.astype(np.int32), range(len(labels)), list(labels))])
 
 
 def _unwrap_polars(series: Any) -> Any:
@@ -198,58 +223,79 @@ def _of_strings(chunk: Any) -> Piece:
     return Piece(codes, range(len(labels)), labels)
 
 
-def arrow_values(chunk: Any) -> np.ndarray:
+def _arrow_values(chunk: Any) -> np.ndarray:
     """A view of the numbers in an Arrow array. What lies under its nulls is arbitrary."""
-    dtype = np.dtype(chunk.type.to_pandas_dtype())
+    dtype = np.dtype(str(chunk.type).replace("halffloat", "half").replace("float", "single"))
     return np.frombuffer(chunk.buffers()[1], dtype, len(chunk), chunk.offset * dtype.itemsize)
 
 
 def _of_arrow_numbers(chunk: Any, take: Callable[[list[int]], Any] | None = None) -> Piece:
     """`take` gives the labels of some rows, where the numbers only stand for them."""
-    values, offset = arrow_values(chunk), chunk.offset
+    values, offset = _arrow_values(chunk), chunk.offset
     validity = chunk.buffers()[0] if chunk.null_count else None
     codes = _narrowed(values)
     if codes is None:
         codes, rows = distinct_values.of_array(values, validity, offset)
-        first_rows = dict(enumerate(rows))
-    else:
-        if validity is not None:
-            bitmap = np.frombuffer(validity, np.uint8, offset=offset // 8)
-            blank = np.unpackbits(bitmap, count=offset % 8 + len(chunk), bitorder="little")[offset % 8 :]
-            blank -= 1  # 0 where valid, and all ones where null
-            codes = np.bitwise_or(codes, blank.view(np.int8), out=blank.view(np.int8))
-        first_rows = recoding.first_rows(codes)
-    rows = list(first_rows.values())
-    labels = take(rows).to_list() if take else values[rows].tolist()
-    return Piece(codes, list(first_rows), labels, not np.may_share_memory(codes, values))
+        return _piece(codes, dict(enumerate(rows)), values, take)
+    if validity is not None:
+        bitmap = np.frombuffer(validity, np.uint8, offset=offset // 8)
+        valid = np.unpackbits(bitmap, count=offset % 8 + len(chunk), bitorder="little")[offset % 8 :]
+        codes = codes | (valid.view(np.int8) - 1)  # -1 is all ones
+    return _piece(codes, example_rows(codes), values, take)
 
 
 def _of_numpy(values: np.ndarray) -> Piece:
-    if values.strides[0] <= 0 or (values.itemsize == 1 and not values.flags.contiguous):
+    if values.strides[0] <= 0 or (values.dtype.kind in "biuf" and not values.flags.contiguous):
         values = values.copy()
     if (codes := _narrowed(values)) is not None:
-        return _of_bytes(codes, values)
+        return _piece(codes, example_rows(codes), values)
     codes, rows = (distinct_values.of_objects if values.dtype == object else distinct_values.of_array)(values)
-    labels = values[rows].tolist()
+    return _piece(codes, dict(enumerate(rows)), values)
+
+
+def _piece(
+    codes: np.ndarray,
+    examples: dict[int, int],
+    values: np.ndarray,
+    take: Callable[[list[int]], Any] | None = None,
+) -> Piece:
+    """Each code's label comes from a row that holds it, and so keeps its type."""
+    rows = list(examples.values())
+    labels = take(rows).to_list() if take else values[rows].tolist()
     hash(tuple(labels))  # refuses lists and the like
-    return Piece(codes, range(len(rows)), labels)
+    return Piece(
+        codes, list(examples), labels, Owner.USER if np.may_share_memory(codes, values) else Owner.CALL
+    )
 
 
-def _of_bytes(codes: np.ndarray, values: np.ndarray) -> Piece:
-    first_rows = recoding.first_rows(codes)
-    labels = values[list(first_rows.values())].tolist()
-    return Piece(codes, list(first_rows), labels, not np.may_share_memory(codes, values))
+def example_rows(codes: np.ndarray) -> dict[int, int]:
+    """{code: a row that holds it}, in the order of the codes, for a column that is not empty."""
+    if codes.itemsize == 1:
+        return recoding.first_rows(codes)
+    if codes.itemsize > 2:
+        return {
+            code: row
+            for code, row in zip(*np.array(np.unique(codes, return_index=True)).tolist())
+            if code >= 0
+        }
+    rows = np.full(2**15 + 1, -1, np.int64)
+    recoding.note_rows(codes, rows)
+    used = np.flatnonzero(rows[1:] >= 0)
+    return dict(zip(used.tolist(), rows[used + 1].tolist()))
 
 
 def _narrowed(values: np.ndarray) -> np.ndarray | None:
-    """A byte for each value, if they are whole numbers that lie close together. No hashing is needed then."""
-    keys = _as_keys(values) if values.flags.c_contiguous else None
+    """Codes by subtraction, if the values are whole numbers that lie close together."""
+    keys = _as_keys(values)
     if keys is None:
         return None
     if keys.itemsize == 1 and keys.min() >= 0:
         return keys
-    codes = np.empty(len(keys), np.int8)
-    return codes if any(recoding.narrow(keys, low, codes) for low in _lows(keys)) else None
+    for width in (1, 2) if len(keys) >= _SHORT_RUN else (1,):
+        codes = np.empty(len(keys), f"i{width}")
+        if any(recoding.narrow(keys, low, codes) for low in _lows(keys, width)):
+            return codes
+    return None
 
 
 def _as_keys(values: np.ndarray) -> np.ndarray | None:
@@ -262,7 +308,7 @@ def _as_keys(values: np.ndarray) -> np.ndarray | None:
     return values if dtype.char in "fd" else None
 
 
-def _lows(keys: np.ndarray) -> list[int]:
-    """Where the window of 127 values may start: at zero, or centred on the first value."""
+def _lows(keys: np.ndarray, width: int) -> list[int]:
+    """Where the window that codes of `width` bytes cover may start: at zero, or around the first value."""
     first = float(keys[0])
-    return [0, int(first) - 63 if abs(first) < 2**22 else -63]
+    return [0, (int(first) if abs(first) < 2**22 else 0) - 2 ** (8 * width - 2)]

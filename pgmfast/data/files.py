@@ -5,16 +5,13 @@ from __future__ import annotations
 import errno
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Any
 
 from pgmfast.core.errors import DataError, FormatError, check_choice
 from pgmfast.core.labels import Label
-from pgmfast.core.progress import Progress
 from pgmfast.data.cells import BLANK_WORDS
-from pgmfast.data.delimited import DelimitedFile, TextOptions
-from pgmfast.data.factorize import concatenate
 from pgmfast.data.frames import Frame, find_names
+from pgmfast.data.layout import TextOptions
 from pgmfast.data.text import PathLike
 
 PARQUET_SUFFIXES = (".parquet", ".pq", ".parq")
@@ -24,19 +21,21 @@ def text_options(
     missing: str | Iterable[Any] | None,
     encoding: str | None,
     separator: str | None,
+    decimal: str | None,
     header: bool,
     empty_rows: str,
 ) -> TextOptions:
     check_choice("empty_rows", empty_rows, ["auto", "keep", "drop"])
+    check_choice("decimal", decimal, [None, ".", ","])
     if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n\0'):
         raise DataError(f"separator must be one ASCII character, not {separator!r}")
     words = missing if isinstance(missing, Iterable) and not isinstance(missing, str) else [missing]
     blank_words = BLANK_WORDS if missing is None else frozenset(str(word).strip() for word in words)
-    return TextOptions(blank_words, encoding, separator, bool(header), empty_rows)
+    return TextOptions(blank_words, encoding, separator, decimal, bool(header), empty_rows)
 
 
 def open_file(path: PathLike, options: TextOptions) -> Any:
-    """An object with the file's column `names`, and `frames(positions)` to read it in blocks."""
+    """An object with the file's column `names`, `read(positions)`, and `frames(positions)` for its blocks."""
     path = os.path.expanduser(path)
     if not os.path.exists(path):
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
@@ -50,6 +49,8 @@ def open_file(path: PathLike, options: TextOptions) -> Any:
         return ParquetFile(path)
     if mark.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise FormatError("it is a workbook or an archive; save the table as CSV", path)
+    from pgmfast.data.delimited import DelimitedFile
+
     return DelimitedFile(path, options)
 
 
@@ -58,12 +59,4 @@ def read_frame(
 ) -> Frame:
     """A whole file, or some of its columns."""
     file = open_file(path, options or TextOptions())
-    frames = []
-    with Progress("Reading", unit="row") as progress:
-        for frame in file.frames(
-            range(len(file.names)) if columns is None else find_names(columns, file.names)
-        ):
-            frames.append(frame)
-            progress.advance(frame.n_rows)
-    joined = [concatenate(parts) for parts in zip(*(frame.columns for frame in frames))]
-    return replace(frames[0], columns=joined, n_rows=sum(map(len, frames)))
+    return file.read(range(len(file.names)) if columns is None else find_names(columns, file.names))

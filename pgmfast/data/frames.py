@@ -6,6 +6,8 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from types import ModuleType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -59,7 +61,12 @@ class Framed(ABC):
 def is_a(value: object, library: str, *classes: str) -> bool:
     """`isinstance` without importing the library: if nobody has, the value is not one of its objects."""
     module = sys.modules.get(library)
-    return module is not None and isinstance(value, tuple(getattr(module, name, ()) for name in classes))
+    return module is not None and _is_subclass(type(value), module, classes)
+
+
+@lru_cache(1024)
+def _is_subclass(kind: type, module: ModuleType, classes: tuple[str, ...]) -> bool:
+    return issubclass(kind, tuple(getattr(module, name, ()) for name in classes))
 
 
 def is_masked(value: object) -> bool:

@@ -6,20 +6,32 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from pgmfast.core.errors import FormatError, listing, warn
 from pgmfast.core.labels import Label, Labels
-from pgmfast.data.cells import Spelling, clean
+from pgmfast.data.cells import BLANK_WORDS, Spelling, clean
 from pgmfast.data.text import PathLike
 
 _SEPARATORS = "\t;,|"  # a tie goes to the one that is rarer inside labels
 _SAMPLE_ROWS = 200
-_COMMA_NUMBER = re.compile(r"[+-]?\d+,\d+([eE][+-]?\d+)?")
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_FRACTION = re.compile(r"[+-]?(\d+|\d{1,3}(?:[,.\s]\d{3})+)(?P<mark>[,.])\d+([eE][+-]?\d+)?")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([,.])\d{3}(\1\d{3})*")  # 1,234 may be a fraction, or may not
+
+
+@dataclass(frozen=True)
+class TextOptions:
+    """What the user says about a file. None leaves it to be found."""
+
+    blank_words: frozenset[str] = BLANK_WORDS
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    header: bool = True
+    empty_rows: str = "auto"
 
 
 class Row(NamedTuple):
@@ -35,7 +47,7 @@ class Row(NamedTuple):
 @dataclass(frozen=True)
 class Layout:
     separator: str
-    decimal_comma: bool
+    spelling: Spelling
     n_head_lines: int  # before the first row of data
     header: list[str] | None
     width: int
@@ -55,11 +67,12 @@ def split_rows(text: str, separator: str, path: PathLike, first_line: int = 1) -
         raise FormatError(f"{error}; is a closing quote missing?", path, line) from None
 
 
-def find_layout(head: str, path: PathLike, has_header: bool, separator: str | None) -> Layout:
+def find_layout(head: str, path: PathLike, options: TextOptions) -> Layout:
     """`head` is the start of the file, up to the end of a line."""
     if "\0" in head:
         raise FormatError("it is not a text table; if it is UTF-16, pass encoding='utf-16-le'", path)
-    separator, rows = _choose_separator(head, path, separator, has_header)
+    has_header = options.header
+    separator, rows = _choose_separator(head, path, options.separator, has_header)
     if not rows:
         raise FormatError("it holds no table", path)
     start = _header_position(rows) if has_header else 0
@@ -70,16 +83,27 @@ def find_layout(head: str, path: PathLike, has_header: bool, separator: str | No
     first, width = rows[start], len(rows[start].cells)
     body = [row.cells for row in rows[start + has_header :]]
     samples = [[cells[j] for cells in body if j < len(cells) and cells[j]] for j in range(width)]
-    commas = [cell for sample in samples for cell in sample if "," in cell and _COMMA_NUMBER.fullmatch(cell)]
     return Layout(
         separator,
-        decimal_comma=separator == ";" or not all(map(_THOUSANDS.fullmatch, commas)),
+        _spelling(chain(*samples), separator, options),
         n_head_lines=first.last_line if has_header else 0,
         header=first.cells if has_header else None,
         width=width,
         columns=_names(first, samples, path) if has_header else {j: j for j in range(width)},
         repetitive=frozenset(j for j, sample in enumerate(samples) if 2 * len(set(sample)) <= len(sample)),
     )
+
+
+def _spelling(cells: Iterable[str], separator: str, options: TextOptions) -> Spelling:
+    """The decimal mark is the one in numbers that can only be fractions; failing those, the separator's own.
+
+    Where nothing settles it, 1,234 is no number, so that it is never read as the wrong one.
+    """
+    fractions = (_FRACTION.fullmatch(cell) for cell in set(cells) if not _THOUSANDS.fullmatch(cell))
+    marks = {options.decimal} if options.decimal else {match["mark"] for match in fractions if match}
+    if marks == {"."} or (not marks and separator == ","):
+        return Spelling(options.blank_words, thousands=",")
+    return Spelling(options.blank_words, "," in marks or separator == ";", "." if marks == {","} else "")
 
 
 def _sample(head: str, separator: str, path: PathLike) -> list[Row]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -11,9 +13,10 @@ import pyarrow.parquet as pq
 
 from pgmfast.core.errors import FormatError
 from pgmfast.core.labels import Labels
-from pgmfast.core.parallel import available_threads
-from pgmfast.data.factorize import Factorized, factorize
+from pgmfast.core.parallel import available_threads, parallel_map, split
+from pgmfast.data.factorize import Factorized, Owner, Piece, factorize
 from pgmfast.data.frames import Frame, map_threaded, named_columns
+from pgmfast.data.states import own_codes
 from pgmfast.data.text import PathLike
 
 BLOCK_CELLS = 2**24
@@ -24,17 +27,32 @@ class ParquetFile:
     def __init__(self, path: PathLike):
         self.path = path
         with self._open() as file:
-            self.schema, metadata = file.schema_arrow, file.metadata
+            self.schema, self.metadata = file.schema_arrow, file.metadata
         names = [name for name in self.schema.names if not name.startswith("__index_level_")]  # pandas' index
         self.names = named_columns(names, (), 0).names
         # Text that the file stores compactly repeats, and is best read as the dictionary that it is there.
-        group = metadata.row_group(0) if metadata.num_row_groups else None
+        group = self.metadata.row_group(0) if self.metadata.num_row_groups else None
         chunks = [group.column(j) for j in range(group.num_columns)] if group else []
         self.repetitive = {
             chunk.path_in_schema
             for chunk in chunks
             if chunk.total_uncompressed_size < 3 * chunk.num_values and self._is_text(chunk.path_in_schema)
         }
+
+    def read(self, positions: Sequence[int]) -> Frame:
+        """A few columns at a time, so that Arrow's four bytes a cell are narrowed while still in the cache."""
+
+        def read_columns(names: Sequence[str]) -> list[Any]:
+            with self._open(
+                metadata=self.metadata, read_dictionary=self.repetitive.intersection(names)
+            ) as file:
+                return [self._column(file.read([name], use_threads=False), name) for name in names]
+
+        names, n_rows = Labels(self.names[j] for j in positions), self.metadata.num_rows
+        batches = [
+            names[start:stop] for start, stop in split(len(names), 3 * n_rows, ns_per_chunk=2e4 * len(names))
+        ]
+        return Frame(names, list(chain(*parallel_map(read_columns, batches))), n_rows)
 
     def frames(self, positions: Sequence[int]) -> Iterator[Frame]:
         """At least one block of these columns. Where the blocks end does not depend on the columns."""
@@ -54,11 +72,15 @@ class ParquetFile:
     def _is_text(self, name: str) -> bool:
         return name in self.names and self.schema.field(name).type in (pa.string(), pa.large_string())
 
-    def _frame(self, names: Labels, table: Any) -> Frame:
-        def column(name: str) -> Any:
-            return Factorized(factorize(table[name], name).pieces) if name in self.repetitive else table[name]
+    def _column(self, table: Any, name: str) -> Any:
+        """A dictionary that only the file's storage made declares no categories."""
+        if name not in self.repetitive:
+            return table[name]
+        codes, labels = own_codes(Factorized(factorize(table[name], name).pieces), name)
+        return Factorized([Piece(codes, range(len(labels)), labels, Owner.TABLE)])
 
-        return Frame(names, map_threaded(column, names, len(table)), len(table))
+    def _frame(self, names: Labels, table: Any) -> Frame:
+        return Frame(names, map_threaded(partial(self._column, table), names, len(table)), len(table))
 
     @contextmanager
     def _open(self, **options: Any) -> Iterator[Any]:

@@ -23,6 +23,7 @@ def read_table(
     missing: str | Iterable[Any] | None = None,
     encoding: str | None = None,
     separator: str | None = None,
+    decimal: str | None = None,
     header: bool = True,
     empty_rows: str = "auto",
 ) -> Dataset:
@@ -40,7 +41,7 @@ def read_table(
     missing
         The words for a blank, in place of ``NA``, ``N/A``, ``NaN``, ``NULL`` and ``?``. An empty cell is
         always a blank, and a word that is declared in `states` never is.
-    encoding, separator
+    encoding, separator, decimal
         To overrule what is found.
     header
         False if the file has no row of names; the columns are then 0, 1, ...
@@ -50,7 +51,7 @@ def read_table(
     """
     if columns is not None and names_a_column(sample_weight) and sample_weight not in columns:
         columns = [*columns, sample_weight]
-    frame = read_frame(path, text_options(missing, encoding, separator, header, empty_rows), columns)
+    frame = read_frame(path, text_options(missing, encoding, separator, decimal, header, empty_rows), columns)
     return Dataset(frame, states, bins, sample_weight=sample_weight)
 
 
@@ -64,6 +65,7 @@ def scan_table(
     missing: str | Iterable[Any] | None = None,
     encoding: str | None = None,
     separator: str | None = None,
+    decimal: str | None = None,
     header: bool = True,
     empty_rows: str = "auto",
 ) -> TableStream:
@@ -81,8 +83,8 @@ def scan_table(
         ``{column: edges}``.
     cache_dir
         The folder for the cache; by default, the system's temporary folder.
-    states, columns, missing, encoding, separator, header, empty_rows
+    states, columns, missing, encoding, separator, decimal, header, empty_rows
         As for `read_table`.
     """
-    options = text_options(missing, encoding, separator, header, empty_rows)
+    options = text_options(missing, encoding, separator, decimal, header, empty_rows)
     return FileStream(paths, options, columns, states, bins, cache_dir)

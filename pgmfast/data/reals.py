@@ -44,10 +44,10 @@ def reals(frame: Frame, position: int, blank_words: set[str] | None = None) -> n
 def _number(label: Label, spelling: Spelling | None, blank_words: set[str]) -> float:
     if spelling and isinstance(label, str):
         label = clean(label)
-        if spelling.is_blank(label):
+        if not label or spelling.resembles_blank(label):
             blank_words.add(label)
             return np.nan
-        label = label.replace(",", ".") if spelling.decimal_comma else label
+        label = spelling.standard(label)
     return np.nan if is_blank(label) else float(label)  # type: ignore[arg-type]
 
 
@@ -68,4 +68,6 @@ def _of_text(column: Any, spelling: Spelling, blank_words: set[str]) -> np.ndarr
     if pc.any(blank).as_py():
         blank_words.update(column.filter(blank).unique().to_pylist())
         column = pc.if_else(blank, None, column)
+    if spelling.thousands == "." and pc.any(pc.match_substring(column, ".")).as_py():
+        raise ValueError  # Arrow would take it for a decimal point
     return _of_arrow(pc.replace_substring(column, ",", ".") if spelling.decimal_comma else column)

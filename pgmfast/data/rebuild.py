@@ -80,9 +80,9 @@ def polars_series(column: Coded, dtype: Any = None) -> Any:
 def with_columns(data: Any, frame: Frame, changes: Mapping[int, Coded | np.ndarray]) -> Any:
     """A table of the kind of `data`, which `frame` views, with new columns at some positions."""
     if isinstance(data, Frame):
-        columns = list(frame.columns)
-        for j, new in changes.items():
-            columns[j] = Factorized.of_codes(*new) if isinstance(new, Coded) else new
+        columns = [
+            _in_frame(frame, old, changes[j]) if j in changes else old for j, old in enumerate(frame.columns)
+        ]
         return replace(frame, columns=columns, matrix=None)
     if is_a(data, "pandas", "DataFrame"):
         import pandas as pd
@@ -104,6 +104,15 @@ def with_columns(data: Any, frame: Frame, changes: Mapping[int, Coded | np.ndarr
     if hasattr(data, "__arrow_c_stream__"):
         return _arrow_table(data, frame, _columns_like(frame.columns, changes))
     return _array_like(data, _columns_like(frame.columns, changes))
+
+
+def _in_frame(frame: Frame, old: Any, new: Coded | np.ndarray) -> Any:
+    if not (frame.spelling or isinstance(old, Factorized)):
+        return _like(old, new)
+    if not isinstance(new, Coded):
+        return new
+    column = Factorized.of_codes(*new)
+    return column if frame.spelling or old.categorical else Factorized(column.pieces)
 
 
 def _columns_like(columns: Sequence[Any], changes: Mapping[int, Coded | np.ndarray]) -> list[Any]:

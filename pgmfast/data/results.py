@@ -13,12 +13,12 @@ from pgmfast.core.rows import BLANK, Points, Rows, code_dtype
 from pgmfast.data.bins import typical_values
 from pgmfast.data.dataset import Dataset
 from pgmfast.data.encoding import encode_for, map_columns, raw_numbers
-from pgmfast.data.factorize import factorize
+from pgmfast.data.factorize import example_rows
 from pgmfast.data.frames import Frame, as_frame, is_table, match_names
 from pgmfast.data.numeric import as_points, find_numeric
 from pgmfast.data.rebuild import Coded, label_array, with_columns
 from pgmfast.data.sources import Source, is_dask, is_path, open_table
-from pgmfast.data.states import Notes, Seen, recode, translate
+from pgmfast.data.states import Notes, own_codes, translate
 
 Changes = dict[int, Coded | np.ndarray]
 
@@ -84,7 +84,10 @@ def _fill_labels(
     jobs = {
         j: (labels, before, after)
         for j, labels, before, after in zip(positions, states.values(), rows.columns, function(rows))
-        if j is not None and before is not None and after is not None and before.min(initial=0) < 0
+        if j is not None
+        and before is not None
+        and after is not None
+        and (frame.spelling or before.min(initial=0) < 0)
     }
     work = list(jobs.values())
     return dict(
@@ -103,19 +106,22 @@ def _fill_column(
         return np.where(
             blank, typical_values(states.edges, np.all(observed == np.rint(observed)))[after], values
         )
-    if frame.spelling:  # text has no types to keep
-        return Coded(np.where(blank, after, before), states)
-    column = factorize(frame.columns[position], name)
-    own = Seen.of(column, None).states(name, Notes())
-    codes = recode(column, own, name, Notes())
+    if frame.spelling:  # text has no types to keep; it takes the model's, in every block alike
+        return Coded(_patched(before, after), states)
+    codes, own = own_codes(frame.columns[position], name)
     labels = list(own)
-    targets = _own_codes(labels, states, np.flatnonzero(np.bincount(after[blank], minlength=len(states))))
+    targets = _find_or_add(labels, states, list(example_rows(after | (blank.view(np.int8) - 1))))
     fill = np.empty(frame.n_rows, code_dtype(len(labels)))
     translate(np.ascontiguousarray(after), range(len(states)), targets, fill)
-    return Coded(np.where(blank, fill, codes), own if len(labels) == len(own) else labels)
+    return Coded(_patched(codes, fill), own if len(labels) == len(own) else labels)
 
 
-def _own_codes(labels: list[Label], states: States, needed: np.ndarray) -> list[int]:
+def _patched(codes: np.ndarray, fill: np.ndarray) -> np.ndarray:
+    """The codes with `fill` in their blanks. A blank is all ones, so no row needs a branch."""
+    return codes & (fill | ((codes < 0).view(np.int8) - 1))
+
+
+def _find_or_add(labels: list[Label], states: States, needed: list[int]) -> list[int]:
     """Each needed state's position among a column's `labels`, which grow by those that they lack."""
     targets = [BLANK] * len(states)
     for position, label in enumerate(labels):

@@ -16,7 +16,7 @@ from pgmfast.core.errors import DataError, listing, warn
 from pgmfast.core.labels import Label, States, is_blank, plain
 from pgmfast.core.rows import BLANK, code_dtype
 from pgmfast.data.cells import Spelling, clean
-from pgmfast.data.factorize import Factorized, Piece
+from pgmfast.data.factorize import Factorized, Owner, Piece, factorize
 
 _UNKNOWN = -2
 _IDENTIFIER_ROWS, _IDENTIFIER_SHARE = 100, 0.9
@@ -130,19 +130,20 @@ def recode(
     dtype, pieces = code_dtype(len(states)), column.pieces
     out = None
     if len(pieces) == 1 and pieces[0].codes.dtype == dtype:
-        codes, keys, labels, scratch = pieces[0]
+        codes, keys, labels, owner = pieces[0]
         in_order = len(keys) == 0 or keys[-1] == len(keys) - 1
         if in_order and not spelling and (labels is states or tuple(labels) == states[: len(labels)]):
-            return codes.copy() if copy and not scratch else codes
-        out = codes if scratch and not spelling and set(labels).issubset(states) else None
+            return codes.copy() if copy and owner is Owner.USER else codes
+        out = codes if owner is Owner.CALL and not spelling and set(labels).issubset(states) else None
     if out is None:
         out = np.empty(sum(len(piece.codes) for piece in pieces), dtype)
-    known = {state: code for code, state in enumerate(states)}
+    exact = {state: code for code, state in enumerate(states)}
+    known = exact.copy()
     start = 0
     for piece in pieces:
         for label in piece.labels:
             if label not in known:
-                known[label] = _code(label, states, spelling, notes)
+                known[label] = _code(label, states, exact, spelling, notes)
         targets = [known[label] for label in piece.labels]
         part = out[start : start + len(piece.codes)]
         translate(piece.codes, piece.keys, targets, part)
@@ -150,6 +151,13 @@ def recode(
             _refuse_unknown(piece, part, states, name, first_row + start)
         start += len(part)
     return out
+
+
+def own_codes(column: Any, name: Label, spelling: Spelling | None = None) -> tuple[np.ndarray, States]:
+    """Any column as codes of its own values, identifiers and measurements included."""
+    found = factorize(column, name)
+    states = Seen.of(found, spelling).states(name, Notes())
+    return recode(found, states, name, Notes(), spelling), states
 
 
 def translate(codes: np.ndarray, keys: Sequence[int], targets: Sequence[int], out: np.ndarray) -> None:
@@ -162,16 +170,19 @@ def translate(codes: np.ndarray, keys: Sequence[int], targets: Sequence[int], ou
     recoding.recode(codes, table, out)
 
 
-def _code(label: Any, states: States, spelling: Spelling | None, notes: Notes) -> int:
+def _code(label: Any, states: States, exact: dict[Any, int], spelling: Spelling | None, notes: Notes) -> int:
     if is_blank(label):
         return BLANK
     if spelling and isinstance(label, str):
         label = clean(label)
-        if spelling.is_blank(label) and label not in states:
+        if spelling.is_blank(label) and label not in exact:
             notes.blank_words.add(label)
             return BLANK
-        if states.find(label) is None and (number := spelling.number(label)) is not None:
-            label = number
+        if label not in exact and (number := spelling.number(label)) is not None:
+            label = number if states.find(number) is not None else label
+        elif states.find(label) is None and spelling.resembles_blank(label):
+            notes.blank_words.add(label)
+            return BLANK
     code = states.find(label)
     return _UNKNOWN if code is None else code
 

@@ -20,10 +20,10 @@ from pgmfast.core.progress import Progress
 from pgmfast.data.blocks import Blocks
 from pgmfast.data.cache import DiskBlocks
 from pgmfast.data.dataset import Dataset, declare
-from pgmfast.data.delimited import TextOptions
 from pgmfast.data.encoding import encode
 from pgmfast.data.files import open_file
 from pgmfast.data.frames import Frame, find_names, match_names
+from pgmfast.data.layout import TextOptions
 from pgmfast.data.sources import Source, is_path
 from pgmfast.data.text import PathLike
 

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import partial
 from itertools import chain
 from typing import Any, BinaryIO
 
@@ -18,12 +19,12 @@ from pgmfast.core.errors import DataError, FormatError, listing, warn
 from pgmfast.core.labels import Label
 from pgmfast.data.atomic import replacing
 from pgmfast.data.cells import BLANK_WORDS, Spelling, clean, guard
-from pgmfast.data.factorize import Factorized, factorize, unwrap
+from pgmfast.data.factorize import Factorized, unwrap
 from pgmfast.data.files import PARQUET_SUFFIXES
 from pgmfast.data.frames import Frame, as_frame, map_threaded
 from pgmfast.data.rebuild import Coded, arrow_dictionary
 from pgmfast.data.sources import is_dask, is_path, open_table
-from pgmfast.data.states import Notes, Seen, recode
+from pgmfast.data.states import own_codes
 from pgmfast.data.stream import TableStream
 from pgmfast.data.text import PathLike, is_packed
 
@@ -74,12 +75,6 @@ def _frames(data: Any) -> Iterator[Frame]:
         raise DataError("the table has no columns")
 
 
-def _coded(column: Any, name: Label) -> Coded:
-    found = factorize(column, name).frozen()
-    labels = Seen.of(found, None).states(name, Notes())
-    return Coded(recode(found, labels, name, Notes()), labels)
-
-
 def _numbers(column: Any) -> Any:
     """An unwrapped column as Arrow numbers, or None if it holds anything else."""
     if isinstance(column, np.ndarray) and column.dtype.kind in "iuf" and column.dtype.isnative:
@@ -96,7 +91,7 @@ def _write_text(frames: Iterator[Frame], file: BinaryIO, separator: str) -> None
         if i == 0:
             file.write((separator.join(_cell(name, None) for name in frame.names) + "\n").encode())
         positions = range(len(frame.names))
-        columns = map_threaded(lambda j, frame=frame: _cells(frame, j, lookalikes), positions, len(frame))  # type: ignore[misc]
+        columns = map_threaded(partial(_cells, frame, lookalikes), positions, len(frame))
         step = max(1, _CELLS_AT_ONCE // len(columns))
         for wave in range(0, len(frame), 8 * step):
             starts = range(wave, min(wave + 8 * step, len(frame)), step)
@@ -109,12 +104,12 @@ def _write_text(frames: Iterator[Frame], file: BinaryIO, separator: str) -> None
         )
 
 
-def _cells(frame: Frame, position: int, lookalikes: set[str]) -> Any:
+def _cells(frame: Frame, lookalikes: set[str], position: int) -> Any:
     """A column as Arrow numbers, or as a dictionary of text that is ready for the file."""
     column = unwrap(frame.columns[position])
     if (numbers := _numbers(column)) is not None:
         return pc.if_else(pc.is_nan(numbers), None, numbers)
-    codes, labels = _coded(column, frame.names[position])
+    codes, labels = own_codes(column, frame.names[position])
     cells = [_cell(label, frame.spelling) for label in labels]
     if frame.spelling is None:
         lookalikes.update(BLANK_WORDS.intersection(cells))
@@ -127,7 +122,7 @@ def _cell(label: Label, spelling: Spelling | None) -> str:
         text = clean(text)
         if "," in text and spelling.number(text) is not None:
             text = text.replace(",", ".")
-    text = guard(text)
+    text = text if isinstance(label, float) else guard(text)
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
@@ -166,7 +161,7 @@ def _typed(frame: Frame, position: int) -> Any:
     categorical = isinstance(column, Factorized) and column.categorical
     if isinstance(column, pa.ChunkedArray) and not frame.spelling:
         return column
-    codes, labels = _coded(column, frame.names[position])
+    codes, labels = own_codes(column, frame.names[position])
     if frame.spelling and not categorical:
         texts = [None if frame.spelling.is_blank(text) else text for text in map(clean, map(str, labels))]
         return pa.array(texts, pa.string()).take(pa.array(codes, mask=codes < 0))
