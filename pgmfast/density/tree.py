@@ -16,6 +16,7 @@ from pgmfast.core.parallel import parallel_map, split
 from pgmfast.core.progress import Progress
 
 FEWEST_AXES_TO_SCREEN = 10
+_CACHE_LINE = 64
 _POINTS_WORTH_A_THREAD = 30_000  # times axes
 
 
@@ -115,8 +116,8 @@ class PointTree:
         is_leaf = self.nodes["child"] == 0
         n_tiles = is_leaf * -((self.nodes["start"] - self.nodes["stop"]) // width)
         sizes = n_tiles * width * (self.n_axes + 1)
-        values = np.empty(sizes.sum() + width, dtype)
-        values = values[-values.ctypes.data % 64 // values.itemsize :]  # begin on a cache line
+        values = np.empty(sizes.sum() + _CACHE_LINE, dtype)
+        values = values[-values.ctypes.data % _CACHE_LINE // values.itemsize :]  # begin on a cache line
         tiles = Tiles(values, sizes.cumsum() - sizes, np.empty_like(self.boxes[:, 0]), np.empty(len(sizes)))
         leaves = np.flatnonzero(is_leaf)
         chunks = split(len(leaves), len(values) / len(leaves))
