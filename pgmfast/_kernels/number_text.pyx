@@ -50,11 +50,10 @@ cdef char* write_number(double value, char* out) except NULL:
     if end:
         return end
     cdef char* text = PyOS_double_to_string(value, c'r', 0, Py_DTSF_ADD_DOT_0, NULL)
-    for i in range(strlen(text)):
-        out[0] = text[i]
-        out += text[i] != c'+'  # some readers stop at the sign of 1e+20
+    cdef Py_ssize_t size = strlen(text)
+    memcpy(out, text, size)
     PyMem_Free(text)
-    return out
+    return out + size
 
 
 def format_rows(const double[::1] values, Py_ssize_t width, str separator):

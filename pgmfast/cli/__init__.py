@@ -11,6 +11,15 @@ from contextlib import contextmanager
 from pgmfast.cli.arguments import build_parser
 from pgmfast.core.config import config
 
+_OPTIONS = {
+    "bins": "--bins NAME=5",
+    "missing": "--missing",
+    "separator": "--separator",
+    "header": "--no-header",
+    "memory_limit": "--memory-limit",
+    "method": "--method",
+}
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status: 0, 1 for an error, or 130 after Ctrl-C."""
@@ -43,7 +52,11 @@ def _cause(error: Exception) -> str:
 
 
 def _tell(kind: str, message: object) -> None:
-    print(f"pgmfast: {kind}: {' '.join(str(message).splitlines())}", file=sys.stderr)
+    """One line. Where the library's advice names an argument, add the option that stands for it."""
+    text = " ".join(str(message).splitlines())
+    options = [option for argument, option in _OPTIONS.items() if f"{argument}=" in text]
+    hint = f" (on the command line: {', '.join(options)})" if options else ""
+    print(f"pgmfast: {kind}: {text}{hint}", file=sys.stderr)
 
 
 @contextmanager

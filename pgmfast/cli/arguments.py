@@ -1,6 +1,6 @@
 """The command line's options and help."""
 
-from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from argparse import ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -155,8 +155,14 @@ def _add_evidence(parser: ArgumentParser) -> None:
     parser.add_argument("--evidence", metavar="FILE", help="the same, from a UAI evidence file")
 
 
+def _natural(text: str) -> int:
+    if not text.isdecimal():
+        raise ArgumentTypeError(f"{text!r} is not a whole number of at least 0")
+    return int(text)
+
+
 def _add_seed(parser: ArgumentParser) -> None:
-    parser.add_argument("--seed", metavar="N", type=int, help="makes the result repeatable")
+    parser.add_argument("--seed", metavar="N", type=_natural, help="makes the result repeatable")
 
 
 def _add_json(parser: ArgumentParser) -> None:

@@ -22,17 +22,8 @@ def fit(options: Namespace) -> None:
     from pgmfast.io.files import find_writer
 
     find_writer(options.output)
-    bins, reading = inputs.numbers_by_name(options.bins, "--bins"), inputs.reading_options(options)
-    columns = options.columns and list(
-        dict.fromkeys(options.columns + [options.weight] * bool(options.weight))
-    )
-    data: Any = pf.scan_table(options.data, bins=bins if options.stream else None, columns=columns, **reading)
-    inputs.check_output(options.output, [*data.paths, options.structure])
-    structure, weight = _structure(options), options.weight
-    if not options.stream:
-        known = structure.states if isinstance(structure, pf.BayesianNetwork) else {}
-        states = {name: own for name, own in known.items() if data.names.find(name) is not None}
-        data, weight = pf.Dataset(data, states or None, bins, sample_weight=weight), None
+    structure = _structure(options)
+    data, weight = _training_data(options, structure)
     settings = {name: getattr(options, name) for name in ("estimate", "prior", "n_init", "max_iter", "tol")}
     fitted = pf.BayesianNetworkEstimator(
         structure,
@@ -47,6 +38,21 @@ def fit(options: Namespace) -> None:
         "converged": fitted.converged_,
     }
     print_record({"rows": len(data), **_sizes(fitted.model_), **results}, options.json)
+
+
+def _training_data(options: Namespace, structure: Any) -> tuple[Any, str | None]:
+    """One file in memory, or else a stream; and the column of weights that the fit has yet to apply."""
+    weight, reading = options.weight, inputs.reading_options(options)
+    if options.columns:
+        reading["columns"] = list(dict.fromkeys([*options.columns, weight] if weight else options.columns))
+    stream: Any = pf.scan_table(options.data, **reading)
+    inputs.check_output(options.output, [*stream.paths, options.structure])
+    reading["bins"] = inputs.numbers_by_name(options.bins, "--bins")
+    if options.stream or len(stream.paths) > 1:
+        return pf.scan_table(stream.paths, **reading), weight
+    known = structure.states if isinstance(structure, pf.BayesianNetwork) else {}
+    states = {name: own for name, own in known.items() if stream.names.find(name) is not None}
+    return pf.read_table(stream.paths[0], states or None, sample_weight=weight, **reading), None
 
 
 def _structure(options: Namespace) -> Any:

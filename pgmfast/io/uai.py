@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from math import prod
 from numbers import Integral
@@ -128,8 +129,17 @@ def write_uai(model: BayesianNetwork | MarkovNetwork) -> Iterator[str]:
     for scope, _ in tables:
         yield " ".join(map(str, [len(scope), *map(position.get, scope)])) + "\n"
     for scope, values in tables:
-        rows = format_rows(values.ravel(), values.shape[-1] if scope else 1, " ")
-        yield f"\n{values.size}\n" + "\n".join(rows) + "\n"
+        rows = "\n".join(format_rows(values.ravel(), values.shape[-1] if scope else 1, " "))
+        yield f"\n{values.size}\n{_without_exponents(rows)}\n"
+
+
+def _without_exponents(text: str) -> str:
+    """Some readers stop at the "e" of 1e-12."""
+    if "e" not in text:
+        return text
+    return re.sub(
+        r"\b[\d.]+e\S+", lambda number: np.format_float_positional(float(number[0]), trim="0"), text
+    )
 
 
 def _entries(factor: Factor, network: MarkovNetwork) -> np.ndarray:

@@ -40,7 +40,8 @@ def density(fit: Any, X: Any = None, *, range: Any = None, ax: Axes | None = Non
             ax.scatter(dots[0], np.zeros_like(dots[0]), marker="|", color="black", alpha=0.3, linewidths=0.6)
         ax.set_ylabel("density")
     else:
-        style = {"levels": 10, "cmap": "Blues"} | style
+        style.setdefault("levels", 10)
+        style.setdefault("cmap", "Blues")
         filled = ax.contourf(*axes, heights.T, **style)
         ax.figure.colorbar(filled, ax=ax, label="density")
         if dots is not None:

@@ -61,6 +61,15 @@ def test_fit_with_weights_bins_and_some_columns(run, stream):
     assert (model.variables, model.query("age")[7]) == (("age",), 0.75)
 
 
+def test_a_measured_column_needs_bins_and_a_saved_model_keeps_them(run, capsys):
+    Path("heights.csv").write_text("height\n1.52\n1.61\n1.78\n1.93\n")
+    assert main(["fit", "heights.csv", "-o", "m.bif"]) == 1
+    assert "--bins" in capsys.readouterr().err
+    run("fit heights.csv -o m.bif --bins height=2")
+    run("fit heights.csv -o again.json --structure m.bif")
+    assert pf.read_model("again.json").query("height")[1.9] == 0.5
+
+
 def test_queries(run):
     assert run("query rain.json --given wet=>=5 --json") == {"rain": {"no": 0, "yes": 1}}
     assert run("query rain.json rain -g wet=<5").split()[-3:] == ["rain", "yes", "0.0588235"]
