@@ -42,7 +42,8 @@ def numba_sweeps():
 
 
 @pytest.mark.parametrize(
-    ("kind", "target"), [("uniform", 100), ("odd sides", 100), ("per-site fields", 15), ("per-bond couplings", 15)]
+    ("kind", "target"),
+    [("uniform", 100), ("odd sides", 100), ("per-site fields", 15), ("per-bond couplings", 15)],
 )
 def test_lattice_sweeps(race, numba_sweeps, kind, target):
     """Fields and couplings barely vary, so that the peer's uniform answer checks ours."""
@@ -64,7 +65,8 @@ def test_lattice_sweeps(race, numba_sweeps, kind, target):
 
 
 @pytest.mark.parametrize(
-    ("n_sites", "degree", "n_sweeps"), [(1000, 4, 5000), (100_000, 6, 200), (5000, 40, 1000), (500, 499, 3000)]
+    ("n_sites", "degree", "n_sweeps"),
+    [(1000, 4, 5000), (100_000, 6, 200), (5000, 40, 1000), (500, 499, 3000)],
 )
 def test_graph_sweeps(race, n_sites, degree, n_sweeps):
     dimod, samplers = pytest.importorskip("dimod"), pytest.importorskip("dwave.samplers")

@@ -1,4 +1,4 @@
-/* Two operations on a tile of 64 bytes that compilers do not vectorise well by themselves. */
+/* Operations on bytes, mostly tiles of 64, that compilers do not vectorise well by themselves. */
 #pragma once
 #include "bits.h"
 #if defined(__AVX2__)
@@ -21,6 +21,19 @@ PF_INLINE void pf_lookup_bytes(const uint8_t *table, const uint8_t *index, uint8
 #else
     for (int i = 0; i < 64; i++) out[i] = table[index[i]];
 #endif
+}
+
+/* Eight scattered bytes in one little-endian word. Scalar loads beat most processors' gather instructions. */
+PF_INLINE uint64_t pf_gather_bytes(const uint8_t *bytes, const int32_t *index) {
+    uint64_t word = 0;
+#pragma GCC unroll 4
+    for (int i = 0; i < 8; i += 2) {
+        uint64_t two;
+        memcpy(&two, index + i, 8);
+        word |= (uint64_t)(bytes[(uint32_t)two] | bytes[two >> 32] << 8) << 8 * i;
+        __asm__("" : "+r"(word)); /* keeps it scalar */
+    }
+    return word;
 }
 
 /* Whether any byte is not zero. */

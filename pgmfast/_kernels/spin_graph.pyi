@@ -6,10 +6,19 @@ import numpy as np
 Common: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray, tuple[np.ndarray, ...], int]
 
 class GraphChain:
-    def run(self, betas: np.ndarray, measures: np.ndarray | None = None, totals: np.ndarray | None = None) -> None: ...
+    def run(
+        self, betas: np.ndarray, measures: np.ndarray | None = None, totals: np.ndarray | None = None
+    ) -> None: ...
 
 class FlipChain(GraphChain):
-    def __init__(self, common: Common, starts: np.ndarray, neighbours: np.ndarray, couplings: np.ndarray, local_field: np.ndarray) -> None: ...
+    def __init__(
+        self,
+        common: Common,
+        starts: np.ndarray,
+        neighbours: np.ndarray,
+        couplings: np.ndarray,
+        local_field: np.ndarray,
+    ) -> None: ...
 
 class TileChain(GraphChain):
     def __init__(self, common: Common, layout: Any, generators: np.ndarray, seed: int) -> None: ...
@@ -19,5 +28,7 @@ class TileChain(GraphChain):
 class ClusterChain(GraphChain):
     def __init__(self, common: Common, roots: np.ndarray, pulls: np.ndarray, chances: np.ndarray) -> None: ...
 
-def colour_greedily(starts: np.ndarray, neighbours: np.ndarray, colours: np.ndarray, marks: np.ndarray) -> None: ...
+def colour_greedily(
+    starts: np.ndarray, neighbours: np.ndarray, colours: np.ndarray, marks: np.ndarray
+) -> None: ...
 def fill_tiles(layout: Any) -> None: ...

@@ -3,10 +3,11 @@
 cimport cython
 from libc.math cimport expm1, fabs
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint16_t, uint64_t
+from libc.string cimport memcpy
 
 from .heat_bath cimport (
-    BATCH, TILE, Bits, Generator, Verdict, commit, decide, draw_bits, pf_any_byte, safety_margin, seed_generator,
-    settle,
+    BATCH, TILE, Bits, Generator, Verdict, commit, decide, draw_bits, pf_any_byte, pf_gather_bytes,
+    safety_margin, seed_generator, settle,
 )
 from .helpers cimport pf_exp, pf_log, pf_mix, pf_rng_lanes, pf_rng_lanes_bits, pf_rng_lanes_seed, pf_unit
 
@@ -163,36 +164,33 @@ cdef class TileChain(GraphChain):
 
     cdef void update_group(self, Py_ssize_t group, double beta) noexcept nogil:
         cdef uint16_t margin = safety_margin(beta, self.rounding)
-        cdef float local_field[TILE]
+        cdef float local_field[BATCH * TILE]
         cdef Py_ssize_t tile, start = self.group_starts[group], stop = self.group_starts[group + 1]
         cdef Bits bits[BATCH]
         cdef Verdict verdict
         draw_bits(<Generator*> &self.generators[group, 0], bits, stop - start)
+        self.gather_fields(start, stop, local_field)
         for tile in range(start, stop):
-            self.gather_fields(tile, local_field)
-            decide(local_field, <float> beta, margin, &bits[tile - start], &verdict)
+            decide(local_field + (tile - start) * TILE, <float> beta, margin, &bits[tile - start], &verdict)
             commit(&verdict, &self.free[tile * TILE], &self.spins[tile * TILE])
             if pf_any_byte(verdict.close):
                 self.settle_tile(tile, beta, &bits[tile - start], verdict.close)
 
-    cdef inline void gather_fields(self, Py_ssize_t tile, float* local_field) noexcept nogil:
-        cdef int8_t gathered[8][TILE]  # several ranks, so that the stores are done before vectors load them
-        cdef const int8_t* spins = &self.spins[0]
+    cdef inline void gather_fields(self, Py_ssize_t tile, Py_ssize_t stop, float* out) noexcept nogil:
+        """The local fields of some tiles. Neighbours are fetched many ranks ahead of their use in vectors."""
+        cdef uint64_t gathered[64 * 8]
+        cdef const uint8_t* spins = <const uint8_t*> &self.spins[0]
         cdef const int32_t* neighbours
-        cdef const float* couplings
-        cdef Py_ssize_t start, rank, count, i, stop = self.tile_starts[tile + 1]
-        for i in range(TILE):
-            local_field[i] = self.rough_field[tile * TILE + i]
-        for start in range(self.tile_starts[tile], stop, 8):
-            count = min(8, stop - start)
-            for rank in range(count):
-                neighbours = &self.neighbours[start + rank, 0]
-                for i in range(TILE):
-                    gathered[rank][i] = spins[neighbours[i]]
-            for rank in range(count):
-                couplings = &self.rough_couplings[start + rank, 0]
-                for i in range(TILE):
-                    local_field[i] += couplings[i] * gathered[rank][i]
+        cdef Py_ssize_t first, rank, count, i, last = self.tile_starts[stop]
+        memcpy(out, &self.rough_field[tile * TILE], (stop - tile) * TILE * sizeof(float))
+        for first in range(self.tile_starts[tile], last, 64):
+            count, neighbours = min(64, last - first), &self.neighbours[first, 0]
+            for i in range(8 * count):
+                gathered[i] = pf_gather_bytes(spins, neighbours + 8 * i)
+            for rank in range(first, first + count):
+                while rank == self.tile_starts[tile + 1]:
+                    tile, out = tile + 1, out + TILE
+                add_products(&self.rough_couplings[rank, 0], <int8_t*> &gathered[8 * (rank - first)], out)
 
     cdef void settle_tile(self, Py_ssize_t tile, double beta, const Bits* bits, const uint8_t* close) noexcept nogil:
         cdef Py_ssize_t lane, place, start, rank
@@ -272,6 +270,15 @@ cdef class ClusterChain(GraphChain):
                 pulls[start + i] = -1 if uniforms[i] * (1 + pf_exp(min(pulls[start + i], 700))) < 1 else 1
         for site in range(n_sites):
             self.spins[site] *= <int8_t> pulls[roots[site]]
+
+
+cdef inline void add_products(const float* couplings, const int8_t* spins, float* local_field) noexcept nogil:
+    cdef float sums[TILE]  # cannot overlap the inputs, so the loops vectorise with no checks
+    cdef int i
+    for i in range(TILE):
+        sums[i] = local_field[i] + couplings[i] * spins[i]
+    for i in range(TILE):
+        local_field[i] = sums[i]
 
 
 cdef inline int32_t find_root(int32_t* roots, int32_t site) noexcept nogil:

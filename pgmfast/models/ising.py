@@ -153,7 +153,9 @@ class Ising:
         chain = self._sampler.start(update, self._init(init), self._clamps(given), as_generator(rng))
         return self._sampler.simulate(chain, betas, burn_in)
 
-    def sample(self, n: int, given: Any = None, rng: RandomLike = None, *, method: str = "auto") -> np.ndarray:
+    def sample(
+        self, n: int, given: Any = None, rng: RandomLike = None, *, method: str = "auto"
+    ) -> np.ndarray:
         """`n` states, as an int8 array of shape ``(n, *shape)``.
 
         ``"exact"`` draws independently. ``"cluster"`` runs four chains of cluster and single-site updates
@@ -168,9 +170,13 @@ class Ising:
             with suppress(*[TooLargeError] * (method == "auto")):
                 tables = self._exact_tables(clamps, "method='cluster' or 'gibbs'")
                 if method == "exact" or tables.engine.tree_cost() < _LARGEST_EXACT_SAMPLER:
-                    columns = tables.engine.sample(tables.potentials, tables.evidence, n, draw_seed(generator))
+                    columns = tables.engine.sample(
+                        tables.potentials, tables.evidence, n, draw_seed(generator)
+                    )
                     codes = np.array(columns, dtype=np.int8).reshape(len(columns), n)
-                    return np.ascontiguousarray(fill_free(clamps, (codes + codes - 1).T)).reshape(n, *self.shape)
+                    return np.ascontiguousarray(fill_free(clamps, (codes + codes - 1).T)).reshape(
+                        n, *self.shape
+                    )
         ensemble = Ensemble(self._sampler, "gibbs" if method == "gibbs" else "cluster", clamps, generator)
         draws, report = ensemble.draw(n)
         return EstimatedArray.of(draws.reshape(n, *self.shape), report)
@@ -201,7 +207,9 @@ class Ising:
 
         tables = self._tables(clamps)
         flat, report = approximate.marginals(*tables.problem, method, rng, options)
-        errors = None if report.standard_errors is None else fill_free(clamps, report.standard_errors[1::2], 0)
+        errors = (
+            None if report.standard_errors is None else fill_free(clamps, report.standard_errors[1::2], 0)
+        )
         return self._estimated(fill_free(clamps, flat[1::2].copy(), known), report, errors)
 
     def log_partition(
@@ -266,7 +274,9 @@ class Ising:
             return NotImplemented
         if (self.shape, self.periodic) != (other.shape, other.periodic):
             return False
-        return np.array_equal(self.field, other.field) and not (self._system.matrix != other._system.matrix).nnz
+        return (
+            np.array_equal(self.field, other.field) and not (self._system.matrix != other._system.matrix).nnz
+        )
 
     def __hash__(self) -> int:
         return hash((self.shape, self.periodic))

@@ -111,7 +111,9 @@ def as_spins(values: Any, name: str, *, blanks: str = "") -> np.ndarray:
         array = np.where(np.isnan(array), 0, array)
     if not valid.all():
         allowed = f"-1, +1, or {blanks} for a blank" if blanks else "-1 or +1"
-        raise DataError(f"spins are {allowed}, but {name} holds {listing(np.unique(array[~valid]).tolist(), 5)}")
+        raise DataError(
+            f"spins are {allowed}, but {name} holds {listing(np.unique(array[~valid]).tolist(), 5)}"
+        )
     return array.astype(np.int8, order="C", copy=False)
 
 
@@ -144,7 +146,9 @@ def as_clamps(given: Any, shape: tuple[int, ...]) -> np.ndarray | None:
 
 def _site_number(site: Any, shape: tuple[int, ...]) -> int:
     try:
-        return int(np.ravel_multi_index(*((site, shape) if isinstance(site, tuple) else ([site], math.prod(shape)))))
+        return int(
+            np.ravel_multi_index(*((site, shape) if isinstance(site, tuple) else ([site], math.prod(shape))))
+        )
     except (TypeError, ValueError):
         raise DataError(
             f"unknown site {site!r}; a site is an index into the shape {shape}, "

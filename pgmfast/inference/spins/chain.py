@@ -36,7 +36,9 @@ class SpinChain(ABC):
     def site_totals(self) -> np.ndarray:
         """Each site's sum of spins over the measured sweeps."""
 
-    def run(self, betas: np.ndarray, progress: Progress | None = None, measures: np.ndarray | None = None) -> None:
+    def run(
+        self, betas: np.ndarray, progress: Progress | None = None, measures: np.ndarray | None = None
+    ) -> None:
         """`advance`, for any number of sweeps."""
         for start in range(0, len(betas), self.sweeps_per_round):
             part = slice(start, start + self.sweeps_per_round)

@@ -54,7 +54,11 @@ class _Walker:
     """
 
     def __init__(
-        self, sampler: SpinSampler, method: str, init: np.ndarray | None, clamps: np.ndarray | None,
+        self,
+        sampler: SpinSampler,
+        method: str,
+        init: np.ndarray | None,
+        clamps: np.ndarray | None,
         rng: np.random.Generator,
     ):
         self.sites = sampler.start("site", init, clamps, rng)
@@ -73,7 +77,9 @@ class _Walker:
 class Ensemble:
     """Warmed-up chains, from ordered and from random starts. `method` is ``"cluster"`` or ``"gibbs"``."""
 
-    def __init__(self, sampler: SpinSampler, method: str, clamps: np.ndarray | None, rng: np.random.Generator):
+    def __init__(
+        self, sampler: SpinSampler, method: str, clamps: np.ndarray | None, rng: np.random.Generator
+    ):
         self._n_sites, self._method = sampler.system.n_sites, method
         up = np.ones(self._n_sites, dtype=np.int8)
         self._walkers = [_Walker(sampler, method, init, clamps, rng) for init in (up, -up, None, None)]
@@ -150,7 +156,9 @@ class Ensemble:
         with Progress("Sampling", n_steps) as progress:
             for start in range(0, n_steps, size):
                 steps = range(start, min(start + size, n_steps))
-                parallel_map(run_slice, range(_N_CHAINS), max_threads=1 if self._n_sites < _THREADED_SITES else None)
+                parallel_map(
+                    run_slice, range(_N_CHAINS), max_threads=1 if self._n_sites < _THREADED_SITES else None
+                )
                 progress.advance(len(steps))
         self._n_steps += n_steps
 

@@ -10,12 +10,18 @@ import numpy as np
 from pgmfast._kernels import spin_graph
 from pgmfast.core.config import check_memory
 from pgmfast.core.parallel import available_threads, parallel_map
-from pgmfast.inference.spins.chain import SpinChain, aligned_zeros, generators, rounding_bound, sweeps_in_round
-from pgmfast.inference.spins.system import Bonds, SpinSystem
+from pgmfast.inference.spins.chain import (
+    SpinChain,
+    aligned_zeros,
+    generators,
+    rounding_bound,
+    sweeps_in_round,
+)
+from pgmfast.inference.spins.system import BondRows, Bonds, SpinSystem
 
 _TILE = 64
 _GROUP = 16  # tiles that share a generator
-_MOST_BONDS_PER_SITE = 24  # beyond this, padding included, it is cheaper to pay only for flips
+_MOST_BONDS_PER_SITE = 64  # beyond this, padding included, it is cheaper to pay only for flips
 _SHORTEST_SHARE_NS = 6e4  # less work than this does not pay for a thread
 
 
@@ -29,13 +35,17 @@ class TileLayout:
         self.system, self.rows = system, system.rows
         degrees = np.diff(self.rows.starts)
         colours = np.empty(system.n_sites, dtype=np.int32)
-        spin_graph.colour_greedily(self.rows.starts, self.rows.neighbours, colours, np.full(degrees.max() + 2, -1))
+        spin_graph.colour_greedily(
+            self.rows.starts, self.rows.neighbours, colours, np.full(degrees.max() + 2, -1)
+        )
         keys = colours * (degrees.max() + 1) + (degrees.max() - degrees)
         order = np.argsort(keys.astype(np.min_scalar_type(keys.max())), kind="stable")
         sizes = np.bincount(colours)
         n_tiles = -(-sizes // _TILE)
         first_tiles = np.cumsum(n_tiles) - n_tiles
-        places = np.arange(system.n_sites) + np.repeat(first_tiles * _TILE - (np.cumsum(sizes) - sizes), sizes)
+        places = np.arange(system.n_sites) + np.repeat(
+            first_tiles * _TILE - (np.cumsum(sizes) - sizes), sizes
+        )
         self.places = np.empty(system.n_sites, dtype=np.int32)
         self.places[order] = places
         self.sites = np.zeros(n_tiles.sum() * _TILE, dtype=np.int64)
@@ -70,13 +80,25 @@ class TileLayout:
 
 def tile_layout(system: SpinSystem) -> TileLayout | None:
     """The layout for `TileChain`, or None where `FlipChain` is the faster."""
-    if system.n_sites < 2 * _TILE or 2 * len(system.bonds.first) > _MOST_BONDS_PER_SITE * system.n_sites:
+    most = min(_MOST_BONDS_PER_SITE, system.n_sites / 16)
+    if system.n_sites < 2 * _TILE or 2 * len(system.bonds.first) > most * system.n_sites:
         return None
     layout = TileLayout(system)
     if not layout.pays_off():
         return None
     layout.fill()
     return layout
+
+
+def flip_rows(system: SpinSystem) -> BondRows:
+    """The rows for `FlipChain`: in a dense graph, full and padded to whole vectors, with no neighbours listed."""
+    n_sites = system.n_sites
+    if 8 * len(system.rows.couplings) <= n_sites**2:
+        return system.rows
+    check_memory(16 * n_sites**2, "Sampling this graph")
+    full = aligned_zeros((n_sites, n_sites + -n_sites % 8), np.float64)
+    full[:, :n_sites] = system.matrix.toarray()
+    return BondRows(np.arange(n_sites + 1) * full.shape[1], np.empty(0, dtype=np.int32), full.ravel())
 
 
 class _GraphChain(SpinChain):
@@ -108,11 +130,9 @@ class _GraphChain(SpinChain):
 class FlipChain(_GraphChain):
     """Single-site updates that keep every local field, for small or dense graphs."""
 
-    def __init__(self, system: SpinSystem, clamps: np.ndarray | None, seed: int):
+    def __init__(self, system: SpinSystem, rows: BondRows, clamps: np.ndarray | None, seed: int):
         common = self._in_site_order(system, clamps, seed)
-        dense = 8 * len(system.rows.couplings) > system.n_sites**2  # vectors make full rows the cheaper
-        rows = system.full_rows if dense else system.rows
-        self._kernel = spin_graph.FlipChain(common, *rows, aligned_zeros((system.n_sites,), np.float64))
+        self._kernel = spin_graph.FlipChain(common, *rows, aligned_zeros((system.n_sites + 7,), np.float64))
         self.sweeps_per_round = sweeps_in_round(3 * system.n_sites + 0.1 * len(system.rows.couplings))
 
 

@@ -19,7 +19,9 @@ def best_state(system: SpinSystem, clamps: np.ndarray | None) -> np.ndarray | No
     """The flat state of the highest score, or None if no change of signs makes all couplings attractive."""
     if isinstance(system, SpinLattice) and not any(system.wraps) and min(map(np.min, system.couplings)) >= 0:
         field = np.broadcast_to(system.field, system.shape).reshape(-1)
-        return _cut_lattice(system, field if clamps is None else np.where(clamps, clamps * np.inf, field))
+        return _cut_lattice(
+            system, field if clamps is None else np.where(clamps, np.copysign(np.inf, clamps), field)
+        )
     free, _ = system.without(clamps)
     signs = _attractive_signs(free)
     if signs is None:
@@ -103,7 +105,11 @@ def _fill_capacities(lattice: SpinLattice, capacity: np.ndarray, start: int, sto
 def _workspace(n_sites: int, n_arcs: int, capacity: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
     check_memory((min_cut.SITE_BYTES + 4) * n_sites + 8 * n_arcs, "The graph cut")
     memory = np.empty(n_sites * min_cut.SITE_BYTES, dtype=np.uint8)
-    return memory, np.zeros(n_arcs) if capacity is None else capacity.copy(), np.empty(n_sites, dtype=np.int32)
+    return (
+        memory,
+        np.zeros(n_arcs) if capacity is None else capacity.copy(),
+        np.empty(n_sites, dtype=np.int32),
+    )
 
 
 def _read(cut: min_cut.MinCut, n_sites: int) -> np.ndarray:

@@ -12,9 +12,16 @@ from pgmfast.core.errors import check_choice
 from pgmfast.core.progress import Progress
 from pgmfast.core.random import draw_seed
 from pgmfast.inference.spins.chain import SpinChain
-from pgmfast.inference.spins.graph_chains import ClusterChain, FlipChain, TileChain, TileLayout, tile_layout
+from pgmfast.inference.spins.graph_chains import (
+    ClusterChain,
+    FlipChain,
+    TileChain,
+    TileLayout,
+    flip_rows,
+    tile_layout,
+)
 from pgmfast.inference.spins.lattice_chain import LatticeChain, LatticeLayout
-from pgmfast.inference.spins.system import SpinLattice, SpinSystem
+from pgmfast.inference.spins.system import BondRows, SpinLattice, SpinSystem
 
 
 class Simulation(NamedTuple):
@@ -50,7 +57,7 @@ class SpinSampler:
         elif self._tile_layout:
             chain = TileChain(self._tile_layout, clamps, seed)
         else:
-            chain = FlipChain(self.system, clamps, seed)
+            chain = FlipChain(self.system, self._flip_rows, clamps, seed)
         if init is None:
             bits = np.unpackbits(np.frombuffer(rng.bytes(n_sites // 8 + 1), np.uint8), count=n_sites)
             init = (bits + bits).view(np.int8) - 1
@@ -66,7 +73,9 @@ class SpinSampler:
             chain.run(betas[:burn_in], progress)
             chain.run(betas[burn_in:], progress, measures)
         site_means = chain.site_totals().reshape(shape) / n_measured
-        return Simulation(chain.spins().reshape(shape), -measures[:, 0], measures[:, 1] / site_means.size, site_means)
+        return Simulation(
+            chain.spins().reshape(shape), -measures[:, 0], measures[:, 1] / site_means.size, site_means
+        )
 
     @cached_property
     def _lattice_layout(self) -> LatticeLayout | None:
@@ -75,3 +84,7 @@ class SpinSampler:
     @cached_property
     def _tile_layout(self) -> TileLayout | None:
         return tile_layout(self.system)
+
+    @cached_property
+    def _flip_rows(self) -> BondRows:
+        return flip_rows(self.system)

@@ -63,14 +63,9 @@ class SpinSystem(ABC):
     @cached_property
     def rows(self) -> BondRows:
         matrix = self.matrix
-        return BondRows(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), matrix.data)
-
-    @cached_property
-    def full_rows(self) -> BondRows:
-        """Rows with an entry for every site, which need no list of neighbours."""
-        check_memory(8 * self.n_sites**2, "The dense matrix of couplings")
-        starts = np.arange(self.n_sites + 1, dtype=np.int64) * self.n_sites
-        return BondRows(starts, np.empty(0, dtype=np.int32), self.matrix.toarray().ravel())
+        return BondRows(
+            matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), matrix.data
+        )
 
     def log_score(self, spins: np.ndarray) -> np.ndarray:
         """The unnormalised log-probability of each row of a (states, sites) array."""
@@ -163,7 +158,9 @@ class SpinLattice(SpinSystem):
         return SpinLattice, (self.shape, self.field, self.couplings, self.periodic)
 
 
-def fill_free(clamps: np.ndarray | None, values: np.ndarray, clamped: np.ndarray | float | None = None) -> np.ndarray:
+def fill_free(
+    clamps: np.ndarray | None, values: np.ndarray, clamped: np.ndarray | float | None = None
+) -> np.ndarray:
     """Spread values for the free sites (the last axis) over all sites. The rest get `clamped`, or their spin."""
     if clamps is None:
         return values

@@ -1,0 +1,185 @@
+"""The four settings of learning: the graph known or not, the rows complete or not."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from pgmfast.core.blas import single_threaded_blas
+from pgmfast.core.errors import ConvergenceWarning, TooLargeError, warn
+from pgmfast.core.progress import Progress
+from pgmfast.core.rows import Rows
+from pgmfast.data.blocks import Blocks
+from pgmfast.inference.factor_graph import Evidence, FactorGraph
+from pgmfast.learning.counting import count, distinct_rows, merge_repeats
+from pgmfast.learning.em import run_em
+from pgmfast.learning.fields.family import Estimate, Family
+from pgmfast.learning.fields.likelihood import (
+    FieldProblem,
+    log_likelihood,
+    observed_log_likelihood,
+    starting_point,
+)
+from pgmfast.learning.fields.neighbourhoods import FoundGraph, learn_graph
+from pgmfast.learning.fields.pseudolikelihood import Blankets, fit_pseudolikelihood
+from pgmfast.learning.fields.stochastic import Imputation, StochasticEM, blank_rows, fit_by_sampling
+
+# Products in one exact pass, of which a fit makes a hundred or so.
+_CHEAP_TREE, _BEARABLE_TREE = 2e6, 1e9
+_CHEAP_E_STEP_NS, _BEARABLE_E_STEP_NS = 5e8, 2e10
+_MOST_FACTORS_TO_PLAN = 20_000  # for "auto"
+_MOST_GRAPH_ROUNDS, _VOTING_ROUNDS = 10, 3
+_STARTS_WITH_HIDDEN = 5
+
+
+class Options(NamedTuple):
+    method: str
+    prior_sd: float | None
+    penalty: float | None
+    n_init: int | str
+    max_iter: int
+    tol: float
+
+
+class Data(NamedTuple):
+    blocks: Blocks[Rows]
+    total_weight: float
+    in_memory: Callable[[], Rows]
+
+
+class FieldFit(NamedTuple):
+    estimate: Estimate
+    method: str  # "ml", "sampled" or "pseudolikelihood"
+    log_likelihood: float | None
+
+
+@single_threaded_blas()
+def find_graph(data: Data, options: Options, rng: np.random.Generator) -> FoundGraph:
+    """With blanks, stochastic EM: learn from completed rows, and complete them again under what was learned."""
+    imputation = Imputation(distinct_rows(data.in_memory()), rng)
+    n_rows, cards = imputation.independent_weight, imputation.rows.cards
+    if imputation.completed is imputation.rows:
+        return learn_graph(imputation.rows, n_rows, options.penalty)
+    # A guess echoes the edges under which it was drawn, so those of often blank variables must gain more.
+    seen = [
+        0 if column is None else np.average(column >= 0, weights=imputation.rows.weights)
+        for column in imputation.rows.columns
+    ]
+    doubt = np.maximum(seen, 1e-3) ** -1.5
+    recent: list[FoundGraph] = []
+    for _ in range(_MOST_GRAPH_ROUNDS):
+        recent = [*recent, learn_graph(imputation.completed, n_rows, options.penalty, doubt)][
+            -_VOTING_ROUNDS:
+        ]
+        if len(recent) == _VOTING_ROUNDS and all(found.edges == recent[0].edges for found in recent):
+            break
+        em = StochasticEM(Family(covering_graph(cards, recent[-1].edges)), imputation)
+        parameters = em.fit(np.zeros(em.family.n_parameters), 100)
+        for _ in range(5):
+            parameters = em.step(parameters)
+    votes = Counter(edge for found in recent for edge in found.edges)
+    return recent[-1]._replace(edges=sorted(edge for edge, n in votes.items() if 2 * n > len(recent)))
+
+
+def covering_graph(cards: Sequence[int], cliques: Sequence[Sequence[int]]) -> FactorGraph:
+    """A factor for each clique, and then one for each variable that is in none."""
+    covered = {variable for clique in cliques for variable in clique}
+    return FactorGraph(cards, [*cliques, *([v] for v in range(len(cards)) if v not in covered)])
+
+
+@single_threaded_blas()
+def fit_family(family: Family, data: Data, options: Options, rng: np.random.Generator) -> FieldFit:
+    """The parameters of a known graph."""
+    if options.prior_sd is not None:
+        family = replace(family, precision=1 / (options.prior_sd**2 * data.total_weight))
+    complete = not data.blocks.sum(_count_blank_rows)
+    exact = _exact_is_affordable(family, None if complete else data, patient=options.method == "ml")
+    method = options.method
+    if method in ("auto", "ml"):
+        method = "ml" if exact else "sampled" if method == "ml" else "pseudolikelihood"
+    if method == "ml" and not complete:
+        return _fit_by_em(family, data, options, rng)
+    if method == "sampled" or not complete:
+        estimate = _fit_stochastically(family, data, options, rng, sampled=method == "sampled")
+    else:
+        estimate = _fit_complete(family, data, options, pseudo=method != "ml")
+    if not estimate.converged and options.tol > 0:
+        warn(f"the fit did not converge in {estimate.n_iter} iterations; raise max_iter", ConvergenceWarning)
+    if not exact:
+        return FieldFit(estimate, method, None)
+    potentials = family.potentials(estimate.parameters)
+    return FieldFit(
+        estimate, method, observed_log_likelihood(family.engine, potentials, data.blocks, data.total_weight)
+    )
+
+
+def _fit_complete(family: Family, data: Data, options: Options, *, pseudo: bool) -> Estimate:
+    start, limits = np.zeros(family.n_parameters), (options.max_iter, options.tol)
+    with Progress("Fitting") as progress:
+        if pseudo:
+            rows = merge_repeats(data.in_memory())
+            return fit_pseudolikelihood(family, Blankets(family.graph), rows, start, *limits, progress)
+        shares = data.blocks.sum(partial(count, family.graph)) / data.total_weight
+        return family.maximise(partial(log_likelihood, family, shares), shares, start, *limits, progress)
+
+
+def _fit_by_em(family: Family, data: Data, options: Options, rng: np.random.Generator) -> FieldFit:
+    hidden = _has_hidden(data)
+    n_init = int(options.n_init) if options.n_init != "auto" else _STARTS_WITH_HIDDEN if hidden else 1
+    problem = FieldProblem(family, data.blocks.map(merge_repeats), data.total_weight, hidden)
+    run = run_em(problem, n_init=n_init, max_iter=options.max_iter, tol=options.tol, rng=rng)
+    return FieldFit(Estimate(run.parameters, run.n_iter, run.converged), "ml", run.log_likelihood)
+
+
+def _fit_stochastically(
+    family: Family, data: Data, options: Options, rng: np.random.Generator, *, sampled: bool
+) -> Estimate:
+    imputation = Imputation(distinct_rows(data.in_memory()), rng)
+    em, hidden = StochasticEM(family, imputation), _has_hidden(data)
+    start = starting_point(family, hidden, rng)
+    if not hidden:
+        start = em.fit(start, 200)
+    if not sampled:
+        return em.run(start, options.max_iter)
+    if imputation.completed is not imputation.rows:
+        start = em.run(start, 100 if hidden else 20).parameters
+    return fit_by_sampling(em, start, options.max_iter)
+
+
+def _exact_is_affordable(family: Family, with_blanks: Data | None, *, patient: bool) -> bool:
+    """Whether exact passes fit in memory, and are quick; or at least bearable, for the `patient`."""
+    graph, engine = family.graph, family.engine
+    if not patient and graph.n_factors > _MOST_FACTORS_TO_PLAN:
+        return False
+    try:
+        if engine.tree_cost() > (_BEARABLE_TREE if patient else _CHEAP_TREE):
+            return False
+        engine.factor_marginals(family.potentials(np.zeros(family.n_parameters)), Evidence.empty(graph))
+    except TooLargeError:
+        return False
+    if with_blanks is None:
+        return True
+    e_step_ns = with_blanks.blocks.sum(partial(_e_step_ns, family))
+    return e_step_ns < (_BEARABLE_E_STEP_NS if patient else _CHEAP_E_STEP_NS)
+
+
+def _e_step_ns(family: Family, rows: Rows) -> float:
+    rows = merge_repeats(rows)
+    return family.engine.row_cost(rows) * rows.n_rows if rows.n_rows else 0.0
+
+
+def _count_blank_rows(rows: Rows) -> int:
+    return int(blank_rows(rows).sum())
+
+
+def _has_hidden(data: Data) -> bool:
+    return not data.blocks.sum(_count_shown).all()
+
+
+def _count_shown(rows: Rows) -> np.ndarray:
+    return np.array([0 if column is None else np.count_nonzero(column >= 0) for column in rows.columns])

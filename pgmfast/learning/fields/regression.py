@@ -1,0 +1,149 @@
+"""One variable's multinomial logistic regression on a few others, by Newton's method.
+
+Coefficients are a flat (features, contrasts) array. They fall into groups, one per predictor, and the first
+group is the intercept.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pgmfast._kernels import group_lasso
+
+_MOST_STEPS = 50
+
+
+class Point(NamedTuple):
+    coefficients: np.ndarray
+    loss: float  # minus the mean log-probability, with the ridge
+    chances: np.ndarray  # (states, contexts)
+
+
+class Regression:
+    """Contexts with their `features` (features, contexts), observed `states` and `weights`, which add up to 1.
+
+    The logits are ``contrasts @ coefficients.T @ features``. `n_rows` sets how finely losses matter.
+    """
+
+    def __init__(
+        self,
+        features: np.ndarray,
+        widths: list[int],
+        contrasts: np.ndarray,
+        states: np.ndarray,
+        weights: np.ndarray,
+        n_rows: float,
+    ):
+        self.features, self.widths, self.contrasts = features, widths, contrasts
+        self.states, self.weights, self.n_rows = states, weights, n_rows
+        self.rank = contrasts.shape[1]
+        self.sizes = np.array(widths) * self.rank
+        self.starts = np.append(0, np.cumsum(self.sizes))
+        self.observed = contrasts.T.take(states, axis=1)
+        self._target = (features @ (self.observed * weights).T).ravel()
+        self._ridge = max(0.01 / n_rows, 1e-11)  # keeps a perfect predictor's coefficient finite
+
+    def restricted(self, kept: np.ndarray) -> Regression:
+        """The regression on the groups where `kept` is true."""
+        widths = [width for width, keep in zip(self.widths, kept) if keep]
+        features = self.features[np.repeat(kept, self.widths)]
+        return Regression(features, widths, self.contrasts, self.states, self.weights, self.n_rows)
+
+    def lengths(self, coefficients: np.ndarray) -> np.ndarray:
+        return np.sqrt(np.add.reduceat(coefficients**2, self.starts[:-1]))
+
+    def at(self, coefficients: np.ndarray) -> Point:
+        logits = (self.contrasts @ coefficients.reshape(-1, self.rank).T) @ self.features
+        peaks = logits.max(axis=0)
+        chances = np.exp(np.subtract(logits, peaks, out=logits), out=logits)
+        totals = chances.sum(axis=0)
+        chances /= totals
+        loss = self.weights @ (np.log(totals) + peaks) + coefficients @ (
+            self._ridge / 2 * coefficients - self._target
+        )
+        return Point(coefficients, float(loss), chances)
+
+    def residuals(self, point: Point) -> np.ndarray:
+        """Predicted less observed contrasts, as (contrasts, contexts)."""
+        return self.contrasts.T @ point.chances - self.observed
+
+    def derivatives(self, point: Point) -> tuple[np.ndarray, np.ndarray]:
+        """The loss's gradient and Hessian."""
+        n_features, rank, means = len(self.features), self.rank, self.contrasts.T @ point.chances
+        gradient = (self.features @ (means * self.weights).T).ravel() - self._target
+        hessian = np.empty((n_features, rank, n_features, rank))
+        for a in range(rank):
+            products = (self.contrasts.T[: a + 1] * self.contrasts[:, a]) @ point.chances
+            for b, spread in enumerate((products - means[: a + 1] * means[a]) * self.weights):
+                hessian[:, a, :, b] = hessian[:, b, :, a] = (self.features * spread) @ self.features.T
+        square = hessian.reshape(len(gradient), -1)
+        square.flat[:: len(gradient) + 1] += self._ridge
+        return gradient + self._ridge * point.coefficients, square
+
+    def solve(self, start: np.ndarray, penalty: float = 0.0) -> tuple[Point, np.ndarray]:
+        """The least loss plus `penalty` times each predictor's length and root size; and the Hessian near it."""
+        penalties = penalty * np.sqrt(self.sizes)
+        penalties[0] = 0
+
+        def shrinkage(coefficients: np.ndarray) -> float:
+            return float(penalties @ self.lengths(coefficients)) if penalty else 0.0
+
+        point, enough = self.at(start), max(0.1 / self.n_rows, 1e-13)
+        for _ in range(_MOST_STEPS):
+            gradient, hessian = self.derivatives(point)
+            here = point.coefficients
+            if penalty:
+                goal = here.copy()
+                group_lasso.minimise(
+                    hessian, gradient.copy(), goal, self.starts, penalties, np.empty_like(goal)
+                )
+            else:
+                goal = here - np.linalg.solve(hessian, gradient)
+            height = point.loss + shrinkage(here)
+            promised = gradient @ (here - goal) + shrinkage(here) - shrinkage(goal)
+            for share in 0.5 ** np.arange(30):
+                point = self.at(goal if share == 1 else here + share * (goal - here))
+                if point.loss + shrinkage(point.coefficients) <= height - 0.1 * share * promised + 1e-14:
+                    break
+            if promised < enough:
+                break
+        return point, hessian
+
+    def prune(self, start: np.ndarray, costs: np.ndarray) -> tuple[float, np.ndarray]:
+        """Fit without penalty, and drop predictors one by one while their gain is less than their cost.
+
+        Returns the total loss plus the costs of those kept, and each group's gain in log-likelihood (0 if
+        dropped). Wald's statistic proposes a drop, and a new fit decides, as the statistic vanishes for a
+        perfect predictor.
+        """
+        regression, kept = self, np.arange(len(costs))
+        point, hessian = self.solve(start)
+        proven = np.zeros(len(costs))
+        proven[0] = np.inf
+        while True:
+            covariance = np.linalg.inv(hessian)
+            gains = np.maximum(regression._wald_gains(point.coefficients, covariance), proven[kept])
+            weakest = int(np.argmin(gains - costs[kept]))
+            if gains[weakest] >= costs[kept[weakest]]:
+                break
+            others = np.arange(len(kept)) != weakest
+            smaller, inside = regression.restricted(others), np.repeat(~others, regression.sizes)
+            pull = np.linalg.solve(covariance[np.ix_(inside, inside)], point.coefficients[inside])
+            refit, new_hessian = smaller.solve((point.coefficients - covariance[:, inside] @ pull)[~inside])
+            proven[kept[weakest]] = gain = self.n_rows * (refit.loss - point.loss)
+            if not gain >= costs[kept[weakest]]:
+                regression, kept, point, hessian = smaller, kept[others], refit, new_hessian
+        all_gains = np.zeros(len(costs))
+        all_gains[kept] = gains
+        return self.n_rows * point.loss + costs[kept].sum(), all_gains
+
+    def _wald_gains(self, coefficients: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+        if len(coefficients) == len(self.sizes):
+            return self.n_rows / 2 * coefficients**2 / covariance.diagonal()
+        parts = map(slice, self.starts[:-1], self.starts[1:])
+        forms = [
+            coefficients[part] @ np.linalg.solve(covariance[part, part], coefficients[part]) for part in parts
+        ]
+        return self.n_rows / 2 * np.array(forms)
