@@ -59,7 +59,7 @@ cdef class Chains:
         cdef double[::1] result = np.zeros(self.width)
         with nogil:
             self.add_tables(start_of(logs), 1, &result[0])
-            self.add_unary(&unary[0], &result[0])
+            self.add_unary(start_of(unary), &result[0])
         return np.asarray(result)
 
     def propose(self, const double[::1] prefixes, const double[::1] unary, bint keep=False):
@@ -69,7 +69,7 @@ cdef class Chains:
         """
         cdef double[::1] log_q = np.zeros(self.width)
         with nogil:
-            self.draw_in_order(start_of(prefixes), &unary[0], keep, &log_q[0])
+            self.draw_in_order(start_of(prefixes), start_of(unary), keep, &log_q[0])
         return np.asarray(log_q)
 
     def sweep(
@@ -77,14 +77,14 @@ cdef class Chains:
         double[:, ::1] tally=None, const uint8_t[:, ::1] movable=None,
     ):
         """Gibbs sweeps. Conditional probabilities are added to `tally`; only `movable` cells change."""
-        cdef double* sums = NULL if tally is None else &tally[0, 0]
+        cdef double* sums = NULL if tally is None or not tally.shape[0] else &tally[0, 0]
         cdef const uint8_t* mask = NULL
         cdef Py_ssize_t _sweep
         if movable is not None:
             mask = &movable[0, 0]
         with nogil:
             for _sweep in range(n_sweeps):
-                self.sweep_once(start_of(logs), &unary[0], 1, sums, mask)
+                self.sweep_once(start_of(logs), start_of(unary), 1, sums, mask)
 
     def anneal(
         self, const double[::1] logs, const double[::1] unary, const double[::1] betas, double[::1] log_weights
@@ -94,7 +94,7 @@ cdef class Chains:
         with nogil:
             for step in range(1, betas.shape[0]):
                 self.add_tables(start_of(logs), betas[step] - betas[step - 1], &log_weights[0])
-                self.sweep_once(start_of(logs), &unary[0], betas[step], NULL, NULL)
+                self.sweep_once(start_of(logs), start_of(unary), betas[step], NULL, NULL)
 
     def count(self, const double[::1] weights, double[:, ::1] sums):
         """Add each lane's weight and its square to the (states, 2) `sums` of the states that it is in."""

@@ -22,7 +22,7 @@ cdef class Wires:
 
 
 cdef inline const double* start_of(const double[::1] cells) noexcept nogil:
-    """Arrays by factor or by edge are empty when no factor has two free variables."""
+    """NULL for an empty array, as those by factor are when no factor has two free variables."""
     if cells.shape[0]:
         return &cells[0]
     return NULL

@@ -190,8 +190,6 @@ class Factor(Displayed):
     def aligned(self, states: Mapping[Any, States], *, logs: bool = False) -> np.ndarray:
         """The table with its axes and states in the order of `states`, and length 1 along the other axes."""
         table = self.log_values if logs else self.values
-        if self._axes[:2] == (tuple(states), tuple(states.values())):
-            return table
         for axis, (variable, own) in enumerate(zip(self.variables, self._axes.states)):
             if own != states[variable]:
                 table = table.take(matching_order(own, states[variable], variable), axis)

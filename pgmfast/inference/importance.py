@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from dataclasses import dataclass
 from functools import partial
 
@@ -62,6 +63,7 @@ def importance(field: Field, seed: int, *, n_samples: int | None = None) -> tupl
     broad, modes = broad_and_modes(field, seed, most=_CYCLE - 1)
     cycle = [0, *(1 + slot % len(modes) for slot in range(_CYCLE - 1))]
     proposals, shares = [broad, *modes], np.bincount(cycle) / _CYCLE
+    reporting = threading.Lock()
     chunks = split(n_cycles, 3 * _CYCLE * width * field.wiring.sweep_ns, ns_per_chunk=1e5)
     with Progress("Importance sampling", n_draws, "draw") as progress:
 
@@ -69,7 +71,8 @@ def importance(field: Field, seed: int, *, n_samples: int | None = None) -> tupl
             lanes, weights = Lanes(field, width, seed, chunk[0]), _Weights.empty(field)
             for chosen in cycle * (chunk[1] - chunk[0]):
                 weights.take(_draw(lanes, proposals, shares, chosen), lanes)
-            progress.advance((chunk[1] - chunk[0]) * _CYCLE * width)
+            with reporting:
+                progress.advance((chunk[1] - chunk[0]) * _CYCLE * width)
             return weights
 
         weights = parallel_sum(run, chunks)

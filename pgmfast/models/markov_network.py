@@ -43,10 +43,8 @@ class MarkovNetwork(Queries, BatchCalls):
         all_states = _all_states(given, {} if states is None else states)
         index = {name: i for i, name in enumerate(all_states)}
         scopes = [[index[name] for name in factor.variables] for factor in given]
-        tables = [
-            factor.aligned({name: all_states[name] for name in factor.variables}, logs=True)
-            for factor in given
-        ]
+        given = tuple(_in_order(factor, all_states) for factor in given)
+        tables = [factor.log_values for factor in given]
         graph = FactorGraph(list(map(len, all_states.values())), scopes)
         self._hold(all_states, graph, np.concatenate([np.zeros(0), *tables], axis=None))
         self._given: tuple[Factor, ...] | None = given
@@ -75,7 +73,7 @@ class MarkovNetwork(Queries, BatchCalls):
 
     @property
     def factors(self) -> tuple[Factor, ...]:
-        """The factors, in order."""
+        """The factors, in order, each with its states in the model's order."""
         return self._given or self._made_factors
 
     @property
@@ -193,3 +191,10 @@ def _all_states(factors: Iterable[Factor], declared: Mapping[Any, Iterable[Label
             states.setdefault(name, own)
     listed = {plain(name): as_states(labels, name) for name, labels in declared.items()}
     return listed if listed.keys() >= states.keys() else states | listed
+
+
+def _in_order(factor: Factor, states: Mapping[Any, States]) -> Factor:
+    own = {name: states[name] for name in factor.variables}
+    if factor.states == own:
+        return factor
+    return (Factor.from_log if factor.is_log else Factor)(own, factor.aligned(own, logs=factor.is_log))

@@ -95,7 +95,7 @@ class NoisySearch:
             np.max(np.broadcast_arrays(np.zeros(rows.n_rows), *blank_bits), axis=0) > _MOST_BLANK_BITS
         )
         if len(hard):
-            model.engine.posteriors(model.potentials, padded(rows, model.graph), 0)  # names an impossible row
+            model.engine.expected_counts(model.potentials, padded(rows, model.graph))  # names a bad row
             self._complete_rows(columns, hard)
         partly = Rows(columns, rows.cards, rows.n_rows, None, rows.first_row)
         return list(

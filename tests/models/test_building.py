@@ -137,6 +137,7 @@ def test_markov_bookkeeping():
     twice = [pf.Factor({"A": [0, 1]}, [1, 2]), pf.Factor({"A": [1, 0]}, [2, 1])]
     network = pf.MarkovNetwork(twice, states={"lone": [0, 1]})
     assert network.log_partition() == pytest.approx(np.log(10))
+    assert network.factors[0] == network.factors[1]
     assert network.query("A").values == pytest.approx([0.2, 0.8])
     assert np.exp(network.logpmf({"A": [1, None], "lone": [0, 0]})) == pytest.approx([0.4, 0.5])
     assert network.mpe().log_probability == pytest.approx(np.log(0.4))

@@ -111,6 +111,11 @@ def test_chained_nodes_in_batch_calls():
     assert network.lower_bound(frame, other) == pytest.approx(plain.lower_bound(frame, other.expanded()))
 
 
+def test_imputing_names_a_row_that_no_cause_can_explain():
+    with pytest.raises(pf.ImpossibleEvidenceError, match="row 1"):
+        noisy_or([0.0] * 50, [0.5] * 50).impute({"x0": ["no", "yes"], "y": ["yes", "yes"]})
+
+
 def test_fifty_parents_by_closed_forms():
     rng = np.random.default_rng(0)
     priors, strengths = 0.1 * rng.random(50), rng.random(50)
