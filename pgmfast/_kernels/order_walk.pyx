@@ -1,11 +1,11 @@
 """Local search over orders of the variables, where each takes its best known parents among those before it.
 
-Parent sets that the walk uses, or nearly uses, are marked as wanted: scoring their neighbours is what may
+Parent sets that the walk uses, or nearly uses, are marked: scoring their neighbours is what may
 reveal better ones.
 """
 cimport cython
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from pgmfast._kernels.helpers cimport pf_rng, pf_rng_bits, pf_rng_seed
 from pgmfast._kernels.parent_sets cimport Mask, Options, ParentSet, ParentSets, bit, lowest_slot
@@ -31,6 +31,7 @@ cdef class OrderWalk:
     cdef double[::1] totals  # the change in the whole score for each place of the variable being moved
     cdef double gain  # since the order was saved
     cdef pf_rng rng
+    cdef readonly int64_t work  # the sets and places looked at so far
 
     def __init__(self, ParentSets known, uint64_t seed, uint64_t stream):
         self.known, self.n = known, known.n
@@ -99,12 +100,12 @@ cdef class OrderWalk:
                 settled |= missing
                 self.crossing[options.variables[lowest_slot(missing)], child] = candidate.score
                 if mark:
-                    candidate.wanted = True
+                    candidate.close = True
             candidate += 1
         best, needed = candidate, candidate.members
         self.chosen[child] = best - options.sets
         if mark:
-            best.wanted = True
+            best.close = True
         while settled:
             self.crossing[options.variables[lowest_slot(settled)], child] -= best.score
             settled &= settled - 1
@@ -115,11 +116,12 @@ cdef class OrderWalk:
             freed = needed & ~candidate.members if candidate < end else needed  # the rest are required
             needed ^= freed
             if mark and candidate < end:
-                candidate.wanted = True
+                candidate.close = True
             while freed:
                 self.crossing[options.variables[lowest_slot(freed)], child] = (
                     candidate.score - best.score if candidate < end else -INFINITY)
                 freed &= freed - 1
+        self.work += candidate - options.sets + 2 * options.n_slots
 
     cdef void weigh_places(self, Py_ssize_t variable, bint mark) noexcept nogil:
         """Fill `totals`. Later places allow more of the variable's own sets, so one scan finds them all."""
@@ -142,11 +144,12 @@ cdef class OrderWalk:
                 candidate += 1
             self.totals[place] += candidate.score - own if candidate < end else -INFINITY
             if mark and candidate < end:
-                candidate.wanted = True
+                candidate.close = True
             other = self.order[place if place > here else max(place - 1, 0)]
             slot = self.known.slots[variable, other]
             if slot >= 0:
                 after |= bit(slot)
+        self.work += candidate - options.sets + 4 * self.n
 
     cdef Py_ssize_t pick_place(self, double floor) noexcept nogil:
         """A random one of the places whose total is at least `floor`."""
@@ -225,7 +228,7 @@ cdef class OrderWalk:
             self.move(self.cluster[i], self.pick_place(-1e300))
         self.climb()
         for i in range(self.n_touched):
-            self.current(self.touched[i]).wanted = True
+            self.current(self.touched[i]).tried = True
         if self.gain < -self.known.tolerance:
             for place in range(self.n):
                 self.order[place], self.position[self.saved_order[place]] = self.saved_order[place], place

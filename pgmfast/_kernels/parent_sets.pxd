@@ -12,7 +12,9 @@ cdef enum:
 cdef struct ParentSet:
     Mask members
     double score
-    uint8_t wanted, explored  # whether its neighbours should be, or have been, scored
+    uint8_t explored  # its neighbours have been scored
+    uint8_t close     # a walk's final order uses it, or would after one move
+    uint8_t tried     # a walk used it while trying to escape
 
 cdef struct Options:  # one child's parent sets, best first; none scores less than one of its subsets
     ParentSet* sets

@@ -3,9 +3,12 @@ from libc.math cimport INFINITY
 from libc.stdlib cimport calloc, free, realloc
 from libc.string cimport memmove
 
+from pgmfast._kernels.helpers cimport pf_popcount
+
 import numpy as np
 
 cdef enum:
+    ADDITIONS = 8  # kept from the exploration of a large set
     LEADERS = 4  # when slots run short, only an addition ranked this high may bring a new variable in
 
 
@@ -46,19 +49,22 @@ cdef class ParentSets:
                     self.offer(self.of + child, members, scores[family], True)
                     self.offer_neighbours(child, members, scores[family], &neighbours[family, 0])
 
-    def take_wanted(self):
-        """The children, parents and scores of the sets that are wanted and have not been explored."""
-        cdef Py_ssize_t child, i
+    def take_wanted(self, Py_ssize_t most_tried):
+        """The children, parents and scores of the sets to explore: all close ones, and the best tried."""
+        cdef Py_ssize_t child, i, room
         cdef ParentSet* candidate
         children, parents, scores = [], [], []
         for child in range(self.n):
+            room = most_tried
             for i in range(self.of[child].size):
                 candidate = self.of[child].sets + i
-                if candidate.wanted and not candidate.explored:
+                if not candidate.explored and (candidate.close or (candidate.tried and room)):
+                    room -= not candidate.close
                     candidate.explored = True
                     children.append(child)
                     parents.append(variables_of(self.of + child, candidate.members))
                     scores.append(candidate.score)
+                candidate.tried = False
         return children, parents, scores
 
     def parents_at(self, Py_ssize_t child, Py_ssize_t rank):
@@ -77,17 +83,24 @@ cdef class ParentSets:
 
     cdef int offer_neighbours(self, Py_ssize_t child, Mask members, double score,
                               const double* scores) except -1 nogil:
-        cdef Py_ssize_t variable, other, rank
+        """Offer every removal and the best additions. Orders that bar all of those call for small sets."""
+        cdef Py_ssize_t variable, other, rank, size = pf_popcount(<uint64_t> members)
+        size += pf_popcount(<uint64_t> (members >> 64))
+        cdef Py_ssize_t most_additions = ADDITIONS + (SLOTS >> 2 * min(size, 4))
         cdef Mask member
+        cdef bint welcome
         for variable in range(self.n):
             member = bit(self.slots[child, variable]) if self.slots[child, variable] >= 0 else 0
             if scores[variable] <= (-INFINITY if members & member else score + self.tolerance):
                 continue
-            if not member:
+            if not members & member:
                 rank = 0
-                for other in range(self.n if self.n > SLOTS else 0):
+                for other in range(self.n):
                     rank += scores[other] > scores[variable] + self.tolerance
-                member = self.bit_for(child, variable, SLOTS if rank < LEADERS else SLOTS // 2)
+                if rank >= most_additions:
+                    continue
+                welcome = rank < LEADERS or self.n <= SLOTS
+                member = self.bit_for(child, variable, SLOTS if welcome else SLOTS // 2)
             if member:
                 self.offer(self.of + child, members ^ member, scores[variable], False)
         return 0
@@ -114,7 +127,7 @@ cdef class ParentSets:
                 raise MemoryError
             options.sets, options.capacity = sets, 2 * kept + 16
         memmove(sets + place + 1, sets + place, (kept - place) * sizeof(ParentSet))
-        sets[place] = ParentSet(members, score, False, explored)
+        sets[place] = ParentSet(members, score, explored, False, False)
         options.size += 1
         return 0
 

@@ -21,9 +21,6 @@ from pgmfast.learning.structure.constraints import check_count
 from pgmfast.learning.structure.equivalence import compelled_parents
 from pgmfast.learning.structure.order_search import OrderSearch
 from pgmfast.learning.structure.search import Search
-from pgmfast.learning.structure.structural_em import repeat_rows
-
-_MOST_COPIES = 16  # rows are repeated, which counts fastest, unless they would multiply by more than this
 
 
 class EdgeStrength(NamedTuple):
@@ -86,6 +83,4 @@ def _resample_block(rows: Rows, size_and_seed: tuple[int, int]) -> Rows:
         copies = np.bincount(rng.integers(rows.n_rows, size=size), minlength=rows.n_rows)
     else:
         copies = rng.multinomial(size, rows.weights / rows.total_weight)
-    if size > _MOST_COPIES * rows.n_rows:
-        return replace(rows, weights=copies.astype(float))
-    return repeat_rows(rows, copies)
+    return replace(rows, weights=copies.astype(float))

@@ -27,6 +27,8 @@ class ChowLiu(ScoreSearch):
     required, forbidden, tiers, random_state : as for `HillClimbing`
     """
 
+    max_parents = None
+
     def __init__(
         self,
         score: ScoreName = "loglik",

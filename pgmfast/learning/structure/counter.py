@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
@@ -17,9 +18,11 @@ from pgmfast.core.rows import Rows
 from pgmfast.data.blocks import Blocks, MemoryBlocks
 from pgmfast.data.table import EncodedTable
 
+_MOST_COPIES = 16  # up to this mean weight, repeating rows counts faster than weighing them
 _CELLS_PER_CHUNK = 2**16  # counts stay in the processor's cache until they are scored
 _CELLS_PER_PASS = 2**22  # over rows that are not in memory
 _BITSET_BYTES = 2**27  # past this, only columns with few states get bitsets
+_HISTOGRAM_CELLS = 1200  # filling a histogram costs about as much as counting this many cells on bitsets
 _FEW_STATES, _MANY_STATES = 16, 127
 
 
@@ -65,11 +68,13 @@ class Counter:
         roomy = n_rows * sum(card for card in cards if card <= _MANY_STATES) < 8 * _BITSET_BYTES
         self.has_bitsets = self.cards <= (_MANY_STATES if roomy else _FEW_STATES)
         self.most_cells = max(2**20, min(4 * total_weight, 2**26))  # a search asks for no larger table
+        self.work = 0.0  # in cells counted; unlike time, it is the same on every machine
         self.resident: list[Block] | None = None
-        self.most_small_cells = MOST_CELLS
+        self.most_small_cells = float(MOST_CELLS)  # in a table that bitsets count faster than a histogram
         if isinstance(blocks, MemoryBlocks):
             self.resident = [Block(rows, self.has_bitsets) for rows in blocks.blocks]
-            self.most_small_cells *= all(block.bitsets is not None for block in self.resident)
+            n_bits = sum(math.inf if block.bitsets is None else block.n_bits for block in self.resident)
+            self.most_small_cells = MOST_CELLS * n_rows / max(n_bits, 1)
 
     @classmethod
     def of(cls, table: EncodedTable) -> Counter:
@@ -95,6 +100,7 @@ class Counter:
         tables = Tables(self.cards, np.ascontiguousarray(bases, dtype=np.int32), base_of, extras)
         sizes = self.cells(bases)[base_of] * self.cards[extras]
         check_memory(48 * sizes.max(), "Counting the table of one family")
+        self.work += float(np.minimum(sizes, _HISTOGRAM_CELLS + sizes / 4).sum())
         small = sizes <= self.most_small_cells
         if not self.has_bitsets.all():
             small &= self.has_bitsets[bases].all(axis=1)[base_of] & self.has_bitsets[extras]
@@ -113,7 +119,7 @@ class Counter:
         starts = np.zeros(len(sizes) + 1, dtype=np.int64)
         np.cumsum(sizes, out=starts[1:], dtype=np.int64)
         n_cells, per_histogram = int(starts[-1]), 0.7 * self.n_rows
-        ns = 3 * n_cells + per_histogram * (n_cells / MOST_CELLS if small else len(sizes))
+        ns = 3 * n_cells + per_histogram * (n_cells / self.most_small_cells if small else len(sizes))
         spans = split(n_cells if small else len(sizes), ns / (n_cells if small else len(sizes)))
         if len(spans) == 1 and n_cells <= _CELLS_PER_CHUNK:
             return [Chunk(tables, starts, small)]
@@ -141,34 +147,38 @@ class Counter:
 
 
 class Block:
-    """Rows and, if they have no weights, a bitset of the rows that show each state."""
+    """Rows, and a bitset of the rows that show each state. A small whole weight becomes as many bits."""
 
     def __init__(self, rows: Rows, has_bitsets: np.ndarray):
-        self.rows = rows
+        self.rows, weights = rows, rows.weights
         self.bitsets: np.ndarray | None = None
-        if rows.weights is not None:
+        if weights is not None and (rows.total_weight > _MOST_COPIES * rows.n_rows or (weights % 1).any()):
             return
+        self.n_bits = round(rows.total_weight)
         n_bitsets = np.where(has_bitsets, [*rows.cards, 1], 0)
         self.first_bitset = np.cumsum(n_bitsets) - n_bitsets
         self.complete = np.ones(len(n_bitsets), dtype=np.uint8)
-        n_bytes = -(-rows.n_rows // 512) * 64
-        check_memory(
-            n_bitsets.sum() * n_bytes, "Indexing the rows for a search", "stream them with scan_table"
-        )
-        memory = np.zeros(n_bitsets.sum() * n_bytes + 64, dtype=np.uint8)
-        self.bytes = memory[-memory.ctypes.data % 64 :][: len(memory) - 64].reshape(n_bitsets.sum(), n_bytes)
+        shape = int(n_bitsets.sum()), -(-self.n_bits // 512) * 64
+        check_memory(shape[0] * shape[1], "Indexing the rows for a search", "stream them with scan_table")
+        memory = np.zeros(shape[0] * shape[1] + 64, dtype=np.uint8)
+        self.bytes = memory[-memory.ctypes.data % 64 :][: len(memory) - 64].reshape(shape)  # on a cache line
         self.bitsets = self.bytes.view(np.uint64)
         indexed = np.flatnonzero(has_bitsets)
-        spans = split(len(indexed), 0.03 * rows.n_rows * n_bitsets.sum() / len(indexed))
+        spans = split(len(indexed), 0.03 * self.n_bits * shape[0] / len(indexed))
         parallel_map(self._index, [indexed[start:stop] for start, stop in spans])
 
     def _index(self, variables: np.ndarray) -> None:
-        columns, cards = [*self.rows.columns, np.zeros(self.rows.n_rows, np.int8)], [*self.rows.cards, 1]
+        rows = self.rows
+        columns, cards = [*rows.columns, np.zeros(rows.n_rows, np.int8)], [*rows.cards, 1]
+        copies = None if rows.weights is None else rows.weights.astype(np.int64)
         for variable in variables.tolist():
             column, first = columns[variable], int(self.first_bitset[variable])
             self.complete[variable] = column is not None and column.min(initial=0) == 0
-            for state in range(0 if column is None else cards[variable]):
-                packed = np.packbits(column == state, bitorder="little")
+            if column is None:
+                continue
+            codes = column if copies is None else np.repeat(column, copies)
+            for state in range(cards[variable]):
+                packed = np.packbits(codes == state, bitorder="little")
                 self.bytes[first + state, : len(packed)] = packed
 
     def count(self, chunk: Chunk) -> np.ndarray:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from functools import partial
+from numbers import Real
 from operator import methodcaller
 
 import numpy as np
 
 from pgmfast._kernels.order_walk import OrderWalk
 from pgmfast._kernels.parent_sets import ParentSets
+from pgmfast.core.errors import ModelError
 from pgmfast.core.graph import topological_order
 from pgmfast.core.labels import Label
 from pgmfast.core.parallel import parallel_map
@@ -17,14 +20,19 @@ from pgmfast.core.progress import Progress
 from pgmfast.core.random import RandomLike, draw_seed
 from pgmfast.learning.structure.cache import ScoreCache
 from pgmfast.learning.structure.climb import Climb
-from pgmfast.learning.structure.constraints import Constraints, check_count
+from pgmfast.learning.structure.constraints import Constraints
 from pgmfast.learning.structure.edges import Edges, Parents
 from pgmfast.learning.structure.scores import LocalScore, ScoreName
 from pgmfast.learning.structure.search import ScoreSearch
 
 _N_WALKS = 2  # fixed, so that the result does not depend on the number of threads
 _KICKS_PER_VARIABLE = 2  # in each round of each walk
+_MOST_TRIED_SETS = 8  # explored for one variable in one round, besides those close to the best order
 _SCORES_PER_BATCH = 2**19
+# Work is measured in cells counted. The allowance follows the families that plain hill climbing has to score.
+_WORK_PER_FAMILY, _LEAST_WORK = 8000, 2e7
+_STEPS_PER_CELL = 8
+_PATIENCE = 6  # rounds
 
 
 class OrderSearch(ScoreSearch):
@@ -35,7 +43,7 @@ class OrderSearch(ScoreSearch):
 
     Parameters
     ----------
-    patience : stop after this many rounds without a better graph
+    effort : multiplies both the work allowed and the rounds that may pass without a better graph
     score, required, forbidden, tiers, max_parents, random_state : as for `HillClimbing`
     """
 
@@ -43,25 +51,29 @@ class OrderSearch(ScoreSearch):
         self,
         score: ScoreName = "bic",
         *,
-        patience: int = 6,
+        effort: float = 1.0,
         required: Edges | None = None,
         forbidden: Edges | None = None,
         tiers: Iterable[Iterable[Label]] | None = None,
         max_parents: int | None = None,
         random_state: RandomLike = None,
     ):
-        self.score, self.patience = score, patience
+        self.score, self.effort = score, effort
         self.required, self.forbidden, self.tiers, self.max_parents = required, forbidden, tiers, max_parents
         self.random_state = random_state
 
     def maximise(
         self, score: LocalScore, constraints: Constraints, start: Parents, rng: np.random.Generator
     ) -> Parents:
-        patience, cache = check_count("patience", self.patience, 1), ScoreCache(score, constraints)
+        effort = self.effort
+        if not isinstance(effort, Real) or not 0 < float(effort) < math.inf:
+            raise ModelError(f"effort must be a positive number, not {effort!r}")
+        cache, n = ScoreCache(score, constraints), len(start)
         with Progress("Searching orders") as progress:
             best_score, best = Climb(cache, start).run(progress=progress)
+            allowance = max(_LEAST_WORK, _WORK_PER_FAMILY * n * (n + sum(map(len, best))))
             walks, idle = Walks(cache, best, draw_seed(rng)), 0
-            while idle < patience:
+            while idle < effort * _PATIENCE and walks.work < effort * allowance:
                 total, parents = walks.advance()
                 idle += 1
                 if total > best_score + score.tolerance:
@@ -76,6 +88,7 @@ class Walks:
 
     def __init__(self, cache: ScoreCache, start: Parents, seed: int):
         self.cache, score = cache, cache.score
+        self.earlier_work = score.counter.work
         self.known = ParentSets(len(start), score.tolerance)
         self.walks = [OrderWalk(self.known, seed, stream) for stream in range(_N_WALKS)]
         self.order = np.array(topological_order(start), dtype=np.int32)
@@ -83,9 +96,15 @@ class Walks:
         children, parents = [*range(len(start))] * 2, cache.constraints.required_parents + start
         self._explore(children, parents, score.families(children, score.counter.pad(parents)).tolist())
 
+    @property
+    def work(self) -> float:
+        """What has been spent, in the time that it takes to count one cell."""
+        counted = self.cache.score.counter.work - self.earlier_work
+        return counted + sum(walk.work for walk in self.walks) / _STEPS_PER_CELL
+
     def advance(self) -> tuple[float, Parents]:
         """One round, from the best order of the last. Gives the best graph reached, after its score."""
-        self._explore(*self.known.take_wanted())
+        self._explore(*self.known.take_wanted(_MOST_TRIED_SETS))
         n = self.known.n
         for walk in self.walks:
             walk.begin(self.order)

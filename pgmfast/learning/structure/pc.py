@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import combinations
 from numbers import Real
 
@@ -12,9 +13,12 @@ from pgmfast._kernels.edge_moves import MovingGraph
 from pgmfast.core.errors import ModelError, check_choice, listing, warn
 from pgmfast.core.labels import Label
 from pgmfast.data.table import EncodedTable
+from pgmfast.learning.structure.cache import ScoreCache
+from pgmfast.learning.structure.climb import Climb
 from pgmfast.learning.structure.constraints import Constraints, check_count
 from pgmfast.learning.structure.counter import Counter, count_blanks
-from pgmfast.learning.structure.edges import Edges, Parents, parents_of
+from pgmfast.learning.structure.edges import Edges, Parents, matrix_of, parents_of
+from pgmfast.learning.structure.scores import LocalScore
 from pgmfast.learning.structure.search import Search, Structure
 from pgmfast.learning.structure.skeleton import Skeleton, Tests, table_tests
 
@@ -30,11 +34,12 @@ class PC(Search):
     alpha : the significance level of each test
     test : "g2" (the likelihood ratio) or "chi2" (Pearson's)
     max_conditioning : the largest conditioning set. By default sets grow until none is left to try, or, with
-        a warning, until the next size would need millions of tests.
+        a warning, until the next size would cost as much as millions of small tests.
+    max_parents : a variable found to have more parents keeps those that predict it best
     required, forbidden, tiers : as for `HillClimbing`
     """
 
-    max_parents = random_state = None
+    random_state = None
 
     def __init__(
         self,
@@ -45,9 +50,10 @@ class PC(Search):
         required: Edges | None = None,
         forbidden: Edges | None = None,
         tiers: Iterable[Iterable[Label]] | None = None,
+        max_parents: int | None = None,
     ):
         self.alpha, self.test, self.max_conditioning = alpha, test, max_conditioning
-        self.required, self.forbidden, self.tiers = required, forbidden, tiers
+        self.required, self.forbidden, self.tiers, self.max_parents = required, forbidden, tiers, max_parents
 
     def _learn(self, table: EncodedTable, rng: np.random.Generator) -> Structure:
         check_choice("test", self.test, ["g2", "chi2"])
@@ -64,17 +70,21 @@ class PC(Search):
         # What ties remain are broken by name, never by position.
         by_name = table.select(sorted(table.variables, key=repr))
         constraints = self.constraints(by_name.variables)
-        tests = table_tests(Counter.of(by_name), pearson=self.test == "chi2")
-        found = pc_graph(tests, constraints, self.alpha, self.max_conditioning)
+        counter = Counter.of(by_name)
+        tests = table_tests(counter, pearson=self.test == "chi2")
+        found = pc_graph(tests, by_name.cards, constraints, self.alpha, self.max_conditioning)
+        found = _within_limits(found, counter, constraints)
         position = [table.variables.position(name) for name in by_name.variables]
         return Structure([sorted(position[parent] for parent in found[i]) for i in np.argsort(position)])
 
 
-def pc_graph(tests: Tests, constraints: Constraints, alpha: float, max_conditioning: int | None) -> Parents:
+def pc_graph(
+    tests: Tests, cards: list[int], constraints: Constraints, alpha: float, max_conditioning: int | None
+) -> Parents:
     """One member of the class of graphs that the tests and constraints describe."""
     allowed, required = constraints.allowed, constraints.required
     skeleton = Skeleton(tests, alpha, allowed | allowed.T, required | required.T)
-    skeleton.thin(max_conditioning)
+    skeleton.thin(np.array(cards, dtype=float), max_conditioning)
     pattern = Pattern(skeleton.adjacent, required)
     for child, parent in np.argwhere(skeleton.adjacent & ~allowed.T & ~required).tolist():
         if not pattern.direct(parent, child):
@@ -86,6 +96,20 @@ def pc_graph(tests: Tests, constraints: Constraints, alpha: float, max_condition
             pattern.direct(first, middle)
             pattern.direct(second, middle)
     return pattern.complete()
+
+
+def _within_limits(parents: Parents, counter: Counter, constraints: Constraints) -> Parents:
+    """Where there are too many parents, or too large a table to fit, choose greedily among those found."""
+    found = matrix_of(parents)
+    crowded = found.sum(axis=1) > constraints.max_parents
+    huge = counter.cells(counter.pad(parents)) * counter.cards[:-1] > counter.most_cells
+    if names := [constraints.names[child] for child in np.flatnonzero(huge & ~crowded)]:
+        warn(f"PC kept only the most telling parents of {listing(names)}, whose tables would be too large")
+    if not (crowded := crowded | huge).any():
+        return parents
+    choices = replace(constraints, allowed=found & crowded[:, None])
+    _, chosen = Climb(ScoreCache(LocalScore(counter, "aic"), choices), constraints.required_parents).run()
+    return [chosen[child] if crowded[child] else own for child, own in enumerate(parents)]
 
 
 class Pattern:

@@ -76,7 +76,7 @@ class ScoreSearch(Search):
         constraints, blanks = self.constraints(table.variables), table.blocks.sum(count_blanks)
         if blanks.any():
             model = StructuralEM(table, self.score, constraints, rng).run(
-                self.maximise, blanks == table.n_rows
+                self.maximise, blanks / table.n_rows
             )
             return Structure(model.parents, model.values)
         score = LocalScore(Counter.of(table), self.score)

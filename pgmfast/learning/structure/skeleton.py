@@ -20,7 +20,9 @@ Tests: TypeAlias = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 _TESTS_PER_BATCH = 2**20
 _ALWAYS_TRIED = 2  # the size up to which conditioning sets are tried however many there are
+_CELLS_PER_TEST = 2_000  # a table this large doubles the cost of a test
 _MOST_TESTS, _MORE_TESTS_PER_VARIABLE = 2_000_000, 5_000  # for one larger size
+_IDLE_FACTOR = 50  # how many times fewer, after a size that removed no edge
 
 
 def table_tests(counter: Counter, pearson: bool) -> Tests:
@@ -53,9 +55,9 @@ class Skeleton:
         self.adjacent = possible.copy()
         self.history: list[np.ndarray] = []  # `adjacent` as each size began
 
-    def thin(self, max_conditioning: int | None) -> None:
+    def thin(self, cards: np.ndarray, max_conditioning: int | None) -> None:
         with Progress("Testing independence", unit="test") as progress:
-            while self._goes_on(len(self.history), max_conditioning):
+            while self._goes_on(cards, max_conditioning):
                 self.history.append(self.adjacent.copy())
                 doubted = self.adjacent & ~self.kept
                 for bases, others, p_values in self._sweep(len(self.history) - 1, doubted):
@@ -121,14 +123,18 @@ class Skeleton:
                 4 * n_each, 1 + _TESTS_PER_BATCH // len(pairs), 1 + 16 * _TESTS_PER_BATCH // pairs.size
             )
 
-    def _goes_on(self, size: int, max_conditioning: int | None) -> bool:
-        degrees = self.adjacent.sum(axis=1).tolist()
+    def _goes_on(self, cards: np.ndarray, max_conditioning: int | None) -> bool:
+        size, degrees = len(self.history), self.adjacent.sum(axis=1).tolist()
         if max(degrees) <= size or (max_conditioning is not None and size > max_conditioning):
             return False
         if max_conditioning is not None or size <= _ALWAYS_TRIED:
             return True
         n_tests = sum(math.comb(degree, size) * (degree - size) for degree in degrees)
-        if n_tests > _MOST_TESTS + _MORE_TESTS_PER_VARIABLE * len(degrees):
+        allowed = _MOST_TESTS + _MORE_TESTS_PER_VARIABLE * len(degrees)
+        if (self.history[-1] == self.adjacent).all():
+            allowed /= _IDLE_FACTOR
+        n_cells = sum(card * _product_sum(cards[own], size + 1) for card, own in zip(cards, self.adjacent))
+        if n_tests + (size + 1) * n_cells / _CELLS_PER_TEST > allowed:
             warn(
                 f"PC stopped at conditioning sets of {size - 1} variables, as the next size could take "
                 f"{n_tests:,} tests, so some edges may be spurious; set max_conditioning to choose the size",
@@ -136,6 +142,14 @@ class Skeleton:
             )
             return False
         return True
+
+
+def _product_sum(cards: np.ndarray, size: int) -> float:
+    """The cells in the tables over all subsets of this size."""
+    sums = np.eye(size + 1)[0]
+    for card in cards:
+        sums[1:] += card * sums[:-1]
+    return sums[size]
 
 
 def _rounded(p_values: np.ndarray) -> list[float]:

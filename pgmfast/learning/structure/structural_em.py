@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from operator import attrgetter
+from itertools import accumulate
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -36,6 +36,8 @@ _MOST_ROUNDS, _PATIENCE = 30, 3
 _WANTED_DRAWS, _MOST_DRAWS_PER_ROW = 40_000, 32  # small tables are completed many times over
 _DRAWS_FOR_HEAVY_ROWS = 1_000_000
 _LATENT_RESTARTS = 5
+_SAMPLED_ROWS = 1000
+_FEW_BLANKS = 0.005  # with no more than this share of any column blank, one round is enough
 _NS_PER_CELL, _NS_PER_PASS = 3_000, 2e8  # inference is tractable if it keeps within either
 
 
@@ -67,14 +69,16 @@ class StructuralEM:
         copies = np.clip(_WANTED_DRAWS // weight, 1, _MOST_DRAWS_PER_ROW * max(1, table.n_rows / weight))
         # Draws per unit of weight. Below 1, the search weighs the evidence by the draws that it really has.
         self.rate = float(min(copies, max(4 * table.n_rows, _DRAWS_FOR_HEAVY_ROWS) / weight))
-        self.sample = next(rows for rows in table.blocks.results(_sample_rows) if rows.n_rows)
+        self.repeated, self.n_draws = _repeated(table.blocks, self.rate)
+        self.sample = _sample(table)
 
-    def run(self, maximise: Maximise, latent: np.ndarray) -> Model:
-        """The best model met. `latent` marks the variables that no row shows."""
+    def run(self, maximise: Maximise, blanks: np.ndarray) -> Model:
+        """The best model met. `blanks` is the share of the rows that lack each variable."""
+        latent, n_rounds = blanks == 1, _MOST_ROUNDS if blanks.max() > _FEW_BLANKS else 1
         model = self._fit(self._with_latent_parents(latent), None, _LATENT_RESTARTS if latent.any() else 1)
         best, idle = model._replace(merit=-np.inf), 0
         with Progress("Structural EM", unit="round") as progress:
-            for number in range(_MOST_ROUNDS):
+            for number in range(n_rounds):
                 # Extra edges would explain away what a latent variable is there to explain.
                 if number % 2 == 0 and not latent.any():
                     model = self._enrich(self._enrich(model))
@@ -103,8 +107,8 @@ class StructuralEM:
 
     def _complete(self, model: Model) -> tuple[Blocks[Rows], Counter]:
         engine, potentials = ExactEngine(model.graph), Potentials(model.values)
-        completed = self.table.blocks.map(partial(_draw, engine, potentials, self.rate, draw_seed(self.rng)))
-        n_draws = completed.sum(attrgetter("n_rows"))
+        completed = self.repeated.map(partial(_draw, engine, potentials, draw_seed(self.rng)))
+        n_draws = self.n_draws
         scale = min(self.table.total_weight / n_draws, 1)
         return completed, Counter(completed, self.table.cards, n_draws, n_draws * scale, scale)
 
@@ -148,21 +152,38 @@ class StructuralEM:
         return parents
 
 
-def repeat_rows(rows: Rows, copies: np.ndarray) -> Rows:
-    """Each row so many times, without weights, which is the form that counts fastest."""
-    repeated = replace(rows, weights=None).take(np.repeat(np.arange(rows.n_rows), copies))
-    return replace(repeated, first_row=rows.first_row)
+def _sample(table: EncodedTable) -> Rows:
+    """Evenly spaced rows, by which to judge the cost of inference."""
+    step = 1 + table.n_rows // _SAMPLED_ROWS
+    blocks = table.blocks.view(partial(_every, step))
+    return replace(table, blocks=blocks, n_rows=len(range(0, table.n_rows, step))).rows()
 
 
-def _sample_rows(rows: Rows) -> Rows:
-    return rows.take(np.arange(0, rows.n_rows, 1 + rows.n_rows // 1000))
+def _every(step: int, rows: Rows) -> Rows:
+    return rows.take(np.arange(-rows.first_row % step, rows.n_rows, step))
 
 
-def _draw(engine: ExactEngine, potentials: Potentials, rate: float, seed: int, rows: Rows) -> Rows:
-    """`rate` completions of each row per unit of its weight, so that the result needs no weights."""
-    rng = np.random.default_rng([seed, rows.first_row])
+def _repeated(blocks: Blocks[Rows], rate: float) -> tuple[Blocks[Rows], int]:
+    """`rate` copies of each row per unit of its weight, without weights, and how many that makes.
+
+    Copies are numbered through the whole table, so that their draws do not depend on how it is cut up.
+    """
+    sizes = blocks.results(lambda rows: int(_copies(rows, rate).sum()))
+    *firsts, total = accumulate(sizes, initial=0)
+    return blocks.pick(partial(_repeat, rate), dict(enumerate(firsts))), total
+
+
+def _copies(rows: Rows, rate: float) -> np.ndarray:
+    """Fractions round up or down by the golden-ratio sequence, which is fair to any run of rows."""
+    dither = (rows.first_row + np.arange(rows.n_rows)) * ((math.sqrt(5) - 1) / 2) % 1
+    return (rate * (1 if rows.weights is None else rows.weights) + dither).astype(np.int64)
+
+
+def _repeat(rate: float, rows: Rows, first_row: int) -> Rows:
     if rate != 1 or rows.weights is not None:
-        shares = rate * (np.ones(rows.n_rows) if rows.weights is None else rows.weights)
-        copies = (shares + rng.random(rows.n_rows)).astype(np.int64)
-        rows = repeat_rows(rows, copies)
-    return replace(rows, columns=engine.draw(potentials, rows, draw_seed(rng)))
+        rows = replace(rows, weights=None).take(np.repeat(np.arange(rows.n_rows), _copies(rows, rate)))
+    return replace(rows, first_row=first_row)
+
+
+def _draw(engine: ExactEngine, potentials: Potentials, seed: int, rows: Rows) -> Rows:
+    return replace(rows, columns=engine.draw(potentials, rows, seed))

@@ -25,7 +25,7 @@ def test_perfect_tests_give_the_true_class(seed):
     truth = edges_in(parents)
     known = [edge for edge in truth if rng.random() < 0.3 * (seed % 2)]
     constraints = make_constraints(Labels(range(n)), None, [(b, a) for a, b in known], None, None)
-    found = edges_in(pc_graph(oracle, constraints, 0.05, None))
+    found = edges_in(pc_graph(oracle, [2] * n, constraints, 0.05, None))
     assert pattern(found) == pattern(truth)
     assert set(known) <= set(found)
 
@@ -78,3 +78,11 @@ def test_says_when_it_stops_early(monkeypatch):
 def test_refuses_latent_variables():
     with pytest.raises(pf.ModelError, match="'h'"):
         pf.BayesianNetworkEstimator(pf.PC(), latent={"h": 2}).fit({"a": [0, 1]})
+
+
+def test_a_limit_on_parents_keeps_the_most_telling():
+    rng = np.random.default_rng(3)
+    a, b, c = rng.integers(2, size=(3, 9000))
+    data = {"a": a, "b": b, "c": c, "y": rng.random(9000) < 0.22 * a + 0.4 * b + 0.35 * c}
+    assert len(pf.PC(0.001).fit(data).edges_) == 3
+    assert pf.PC(0.001, max_parents=2).fit(data).edges_ == [("b", "y"), ("c", "y")]

@@ -80,7 +80,7 @@ def test_more_possible_parents_than_a_mask_has_bits():
     rng = np.random.default_rng(0)
     hub = rng.integers(2, size=400)
     data = {"hub": hub} | {v: hub ^ (rng.random(400) < 0.2) for v in range(135)}
-    edges = pf.OrderSearch(patience=1, max_parents=1).fit(data).edges_
+    edges = pf.OrderSearch(effort=0.1, max_parents=1).fit(data).edges_
     assert sum("hub" in edge for edge in edges) == len(edges) == 135
 
 
@@ -137,7 +137,7 @@ def test_constraints_hold(kind, share_blank):
         )
     edges = search.fit(blanked(rng, data, share_blank)).edges_
     assert (b, a) in edges and not {*banned, (late, early)} & set(edges) and is_acyclic(edges)
-    assert kind is pf.PC or most_parents(edges) <= 2
+    assert most_parents(edges) <= 2
 
 
 @pytest.mark.parametrize(

@@ -32,10 +32,13 @@ def test_a_stream_gives_the_same_graphs(data, tmp_path, monkeypatch):
 
 
 def test_a_stream_with_blanks_and_its_bootstrap(data, tmp_path):
-    stream = scan(blanked(np.random.default_rng(1), data, 0.1), tmp_path)
-    best = pf.structure_score(pf.ExactSearch().fit(data).edges_, data)
-    assert pf.structure_score(pf.OrderSearch().fit(stream).edges_, data) > 1.003 * best
-    assert pf.edge_strengths(stream, pf.PC(), 3, rng=0)[0].strength == 1
+    rng = np.random.default_rng(1)
+    data = blanked(rng, data, 0.1) | {"weight": 2 * rng.random(3000)}
+    stream = scan(data, tmp_path)
+    fits = [pf.BayesianNetworkEstimator().fit(table, sample_weight="weight") for table in (data, stream)]
+    assert fits[0].model_.edges == fits[1].model_.edges
+    assert fits[0].history_[0] == pytest.approx(fits[1].history_[0], rel=1e-12)
+    assert pf.edge_strengths(stream, pf.PC(), 3, sample_weight="weight", rng=0)[0].strength == 1
 
 
 def test_dask_gives_the_same_graph(data):

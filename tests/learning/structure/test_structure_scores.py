@@ -14,14 +14,16 @@ SCORES = ["loglik", "aic", "bic", "bdeu", "k2"]
 
 
 @pytest.mark.kernel
-@pytest.mark.parametrize(("n_rows", "weighted"), [(1, False), (513, False), (70_000, False), (700, True)])
+@pytest.mark.parametrize(
+    ("n_rows", "weighted"), [(1, ""), (513, ""), (65_536, ""), (700, "real"), (700, "whole")]
+)
 def test_counter_matches_a_histogram(n_rows, weighted):
     rng = np.random.default_rng(n_rows)
     cards = [2, 3, 1, 1, 5, 40, 200, 2]
     lowest = [0, -1, 0, -1, 0, 0, -1, 0]
     columns = [rng.integers(low, card, n_rows).astype(np.int16) for low, card in zip(lowest, cards)]
     columns[-1][:] = 1  # a cell with every row in it must not overflow its share of a word
-    weights = rng.random(n_rows) if weighted else None
+    weights = {"real": rng.random(n_rows), "whole": rng.integers(4, size=n_rows) * 1.0}.get(weighted)
     counter = Counter(MemoryBlocks([Rows(columns, cards, n_rows, weights)]), cards, n_rows, n_rows)
     scopes = [[7], [0], [1, 0], [3, 2, 4], [0, 1, 4, 7], [5, 1], [6], [4, 2]]
     wanted = [(i, extra) for i, scope in enumerate(scopes) for extra in range(9) if extra not in scope]
