@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 
 import numpy as np
@@ -26,6 +26,10 @@ class Constraints:
     @property
     def required_parents(self) -> Parents:
         return parents_of(self.required)
+
+    def isolating(self, variables: np.ndarray) -> Constraints:
+        """With no edges at the marked variables, but for required ones."""
+        return replace(self, allowed=self.allowed & ~(variables | variables[:, None]) | self.required)
 
 
 def make_constraints(

@@ -209,6 +209,11 @@ def count_blanks(rows: Rows) -> np.ndarray:
     return np.array([rows.n_rows if codes is None else np.count_nonzero(codes < 0) for codes in rows.columns])
 
 
+def find_latent(table: EncodedTable) -> np.ndarray:
+    """Which variables have no column at all."""
+    return table.blocks.sum(lambda rows: np.array([codes is None for codes in rows.columns]))
+
+
 def _add(counts: Iterator[np.ndarray]) -> np.ndarray:
     total = next(counts)
     for more in counts:

@@ -20,7 +20,7 @@ from pgmfast.core.progress import Progress
 from pgmfast.core.random import RandomLike, draw_seed
 from pgmfast.learning.structure.cache import ScoreCache
 from pgmfast.learning.structure.climb import Climb
-from pgmfast.learning.structure.constraints import Constraints
+from pgmfast.learning.structure.constraints import Constraints, check_room
 from pgmfast.learning.structure.edges import Edges, Parents
 from pgmfast.learning.structure.scores import LocalScore, ScoreName
 from pgmfast.learning.structure.search import ScoreSearch
@@ -32,6 +32,7 @@ _SCORES_PER_BATCH = 2**19
 # Work is measured in cells counted. The allowance follows the families that plain hill climbing has to score.
 _WORK_PER_FAMILY, _LEAST_WORK = 8000, 2e7
 _STEPS_PER_CELL = 8
+_MOST_REQUIRED = 64  # parents of one variable; they must all find room among its possible parents
 _PATIENCE = 6  # rounds
 
 
@@ -68,6 +69,7 @@ class OrderSearch(ScoreSearch):
         effort = self.effort
         if not isinstance(effort, Real) or not 0 < float(effort) < math.inf:
             raise ModelError(f"effort must be a positive number, not {effort!r}")
+        check_room(constraints.required, _MOST_REQUIRED, constraints.names, f"the limit is {_MOST_REQUIRED}")
         cache, n = ScoreCache(score, constraints), len(start)
         with Progress("Searching orders") as progress:
             best_score, best = Climb(cache, start).run(progress=progress)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, compress
 from numbers import Real
 
 import numpy as np
@@ -16,7 +16,7 @@ from pgmfast.data.table import EncodedTable
 from pgmfast.learning.structure.cache import ScoreCache
 from pgmfast.learning.structure.climb import Climb
 from pgmfast.learning.structure.constraints import Constraints, check_count
-from pgmfast.learning.structure.counter import Counter, count_blanks
+from pgmfast.learning.structure.counter import Counter, find_latent
 from pgmfast.learning.structure.edges import Edges, Parents, matrix_of, parents_of
 from pgmfast.learning.structure.scores import LocalScore
 from pgmfast.learning.structure.search import Search, Structure
@@ -61,12 +61,8 @@ class PC(Search):
             raise ModelError(f"alpha must be a number between 0 and 1, not {self.alpha!r}")
         if self.max_conditioning is not None:
             check_count("max_conditioning", self.max_conditioning)
-        if hidden := [
-            name for name, n in zip(table.variables, table.blocks.sum(count_blanks)) if n == table.n_rows
-        ]:
-            raise ModelError(
-                f"PC cannot test {listing(hidden)}, which no row shows; use a search with a score"
-            )
+        if hidden := list(compress(table.variables, find_latent(table))):
+            raise ModelError(f"PC cannot test the latent {listing(hidden)}; use a search with a score")
         # What ties remain are broken by name, never by position.
         by_name = table.select(sorted(table.variables, key=repr))
         constraints = self.constraints(by_name.variables)

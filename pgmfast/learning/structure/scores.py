@@ -10,11 +10,13 @@ from typing import TypeAlias
 import numpy as np
 
 from pgmfast._kernels.table_scores import row_totals, sum_cells
-from pgmfast.core.errors import check_choice
+from pgmfast.core.errors import DataError, check_choice
 from pgmfast.learning.priors import BDeu
 from pgmfast.learning.structure.counter import Chunk, Counter
 
 ScoreName: TypeAlias = "str | BDeu"
+
+_LARGEST = 1e100
 
 
 def check_score(score: ScoreName) -> None:
@@ -43,6 +45,8 @@ class LocalScore:
         self.bayesian, self.cost = cost is None, cost or 0.0
         self.k2 = score == "k2"
         self.prior_weight = score.equivalent_sample_size if isinstance(score, BDeu) else 1.0
+        if not (counter.total_weight < _LARGEST and 1 / _LARGEST < self.prior_weight < _LARGEST):
+            raise DataError(f"scores overflow with weights, or a prior, beyond a factor {_LARGEST:g} from 1")
         # Equivalent graphs differ by rounding, which must not decide between them.
         self.tolerance = 1e-10 * (counter.total_weight + self.bayesian * self.prior_weight)
 

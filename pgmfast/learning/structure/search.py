@@ -14,11 +14,13 @@ from pgmfast.core.random import RandomLike, as_generator
 from pgmfast.data.encoding import encode
 from pgmfast.data.table import EncodedTable
 from pgmfast.learning.structure.constraints import Constraints, make_constraints
-from pgmfast.learning.structure.counter import Counter, count_blanks
+from pgmfast.learning.structure.counter import Counter, count_blanks, find_latent
 from pgmfast.learning.structure.edges import Edges, Parents, edges_of, matrix_of
 from pgmfast.learning.structure.equivalence import EquivalenceClass, equivalence_class
 from pgmfast.learning.structure.scores import LocalScore, ScoreName, check_score
 from pgmfast.learning.structure.structural_em import StructuralEM
+
+_FEW_BLANKS = 0.005  # of any one column
 
 
 class Structure(NamedTuple):
@@ -75,9 +77,11 @@ class ScoreSearch(Search):
         check_score(self.score)
         constraints, blanks = self.constraints(table.variables), table.blocks.sum(count_blanks)
         if blanks.any():
-            model = StructuralEM(table, self.score, constraints, rng).run(
-                self.maximise, blanks / table.n_rows
-            )
+            latent = find_latent(table)
+            # A column that merely happens to be empty must not turn into a hidden cause.
+            constraints = constraints.isolating((blanks == table.n_rows) & ~latent)
+            few_blanks = blanks.max() <= _FEW_BLANKS * table.n_rows
+            model = StructuralEM(table, self.score, constraints, rng).run(self.maximise, latent, few_blanks)
             return Structure(model.parents, model.values)
         score = LocalScore(Counter.of(table), self.score)
         return Structure(self.maximise(score, constraints, constraints.required_parents, rng))

@@ -37,7 +37,6 @@ _WANTED_DRAWS, _MOST_DRAWS_PER_ROW = 40_000, 32  # small tables are completed ma
 _DRAWS_FOR_HEAVY_ROWS = 1_000_000
 _LATENT_RESTARTS = 5
 _SAMPLED_ROWS = 1000
-_FEW_BLANKS = 0.005  # with no more than this share of any column blank, one round is enough
 _NS_PER_CELL, _NS_PER_PASS = 3_000, 2e8  # inference is tractable if it keeps within either
 
 
@@ -72,13 +71,12 @@ class StructuralEM:
         self.repeated, self.n_draws = _repeated(table.blocks, self.rate)
         self.sample = _sample(table)
 
-    def run(self, maximise: Maximise, blanks: np.ndarray) -> Model:
-        """The best model met. `blanks` is the share of the rows that lack each variable."""
-        latent, n_rounds = blanks == 1, _MOST_ROUNDS if blanks.max() > _FEW_BLANKS else 1
+    def run(self, maximise: Maximise, latent: np.ndarray, few_blanks: bool) -> Model:
+        """The best model met. With `few_blanks`, the draws hardly matter and one round is enough."""
         model = self._fit(self._with_latent_parents(latent), None, _LATENT_RESTARTS if latent.any() else 1)
         best, idle = model._replace(merit=-np.inf), 0
         with Progress("Structural EM", unit="round") as progress:
-            for number in range(n_rounds):
+            for number in range(1 if few_blanks else _MOST_ROUNDS):
                 # Extra edges would explain away what a latent variable is there to explain.
                 if number % 2 == 0 and not latent.any():
                     model = self._enrich(self._enrich(model))

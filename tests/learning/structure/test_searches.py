@@ -223,3 +223,16 @@ def test_ties_do_not_depend_on_the_hash_seed():
 def test_searches_clone_and_pickle():
     fitted = clone(pf.OrderSearch(pf.BDeu(2), tiers=[["b"], ["a"]])).fit({"a": [0, 1] * 9, "b": [0, 1] * 9})
     assert pickle.loads(pickle.dumps(fitted)).edges_ == [("b", "a")]
+
+
+@pytest.mark.parametrize("kind", SEARCHES)
+def test_an_empty_column_gets_no_edges(kind):
+    data = pf.Dataset({"a": [0, 1] * 50, "b": [0, 1] * 50, "z": [None] * 100}, states={"z": [0, 1]})
+    assert kind().fit(data).edges_ == [("a", "b")]
+
+
+def test_input_past_the_kernels_limits_is_refused():
+    with pytest.raises(pf.ModelError, match="limit is 64"):
+        pf.OrderSearch(required=[(v, 0) for v in range(1, 140)]).fit(np.zeros((5, 140), dtype=int))
+    with pytest.raises(pf.DataError, match="overflow"):
+        pf.OrderSearch().fit({"a": [0, 1], "b": [0, 1]}, sample_weight=[1e307, 1e307])
