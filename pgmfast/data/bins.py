@@ -61,7 +61,7 @@ def equal_shares(values: np.ndarray, weights: np.ndarray | None, count: int, nam
 
 def cut(values: np.ndarray, states: States, name: Label, first_row: int) -> np.ndarray:
     """The codes of raw numbers."""
-    values, edges = np.require(values, requirements="CA"), np.array(states.edges)
+    values, edges = np.require(values, requirements=["C", "A"]), np.array(states.edges)
     codes = np.empty(len(values), code_dtype(len(states)))
     parallel_map(
         lambda span: recoding.cut(values[slice(*span)], edges, codes[slice(*span)]), split(len(codes), 1)

@@ -34,7 +34,7 @@ class Blocks(ABC, Generic[T]):
 
     @abstractmethod
     def pick(self, function: Callable[[T, A], R], arguments: Mapping[int, A]) -> Blocks[R]:
-        """The blocks at the positions in `arguments`, each transformed with its own argument, as in `view`."""
+        """A `view` of the blocks at the positions in `arguments`, each with its own argument."""
 
     @abstractmethod
     def zip(self, other: Blocks[R]) -> Blocks[tuple[T, R]]:

@@ -27,7 +27,7 @@ class Spelling:
         return not text or text in self.blank_words
 
     def resembles_blank(self, text: str) -> bool:
-        """Whether the text is a blank word in another case, such as nan. It is one where it can be no state."""
+        """Whether it is a blank word in another case, such as nan: a blank where it can be no state."""
         return text.lstrip("#").casefold() in map(str.casefold, self.blank_words)
 
     def standard(self, text: str) -> str:

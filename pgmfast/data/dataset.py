@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -14,12 +13,13 @@ from pgmfast.core.labels import Label, Labels, States, as_states
 from pgmfast.core.rows import Rows
 from pgmfast.data.bins import equal_shares, intervals, is_count
 from pgmfast.data.encoding import encode, encode_frame
-from pgmfast.data.factorize import Factorized, factorize
+from pgmfast.data.factorize import Factorized, factorize, unwrap
 from pgmfast.data.frames import Frame, Framed, match_names
 from pgmfast.data.reals import reals
 from pgmfast.data.rebuild import Coded, arrow_dictionary, label_array, pandas_categorical, polars_series
 from pgmfast.data.sources import Source, open_table, weighted
-from pgmfast.data.states import Notes, Seen, first_fraction, own_codes
+from pgmfast.data.states import Notes, own_codes
+from pgmfast.data.weights import as_weights
 
 
 class Dataset(Framed):
@@ -78,10 +78,21 @@ class Dataset(Framed):
     def from_codes(
         cls, columns: Sequence[np.ndarray], states: Mapping[Label, States], weights: np.ndarray | None = None
     ) -> Self:
-        """Take over columns of codes, as in `pgmfast.core.rows.Rows`, without copying or checking them."""
+        """Take over columns of codes, as in `pgmfast.core.rows.Rows`, without copying them."""
+        cards, n_rows = [len(labels) for labels in states.values()], len(columns[0]) if len(columns) else 0
+        columns = [np.ascontiguousarray(codes) for codes in columns]
+        for name, codes, card in zip(states, columns, cards, strict=True):
+            fits = codes.shape == (n_rows,) and codes.dtype in (np.int8, np.int16, np.int32)
+            if not fits or codes.min(initial=-1) < -1 or codes.max(initial=-1) >= card:
+                raise DataError(
+                    f"column {name!r} must be {n_rows} codes of at most 32 bits, from -1 to {card - 1}"
+                )
         dataset = object.__new__(cls)
-        cards = [len(labels) for labels in states.values()]
-        dataset._hold(dict(states), Rows(columns, cards, len(columns[0]) if len(columns) else 0, weights))
+        checked = {
+            name: labels if isinstance(labels, States) else as_states(labels, name)
+            for name, labels in states.items()
+        }
+        dataset._hold(checked, Rows(columns, cards, n_rows, as_weights(weights, n_rows)))
         return dataset
 
     @classmethod
@@ -133,8 +144,8 @@ class Dataset(Framed):
         rows = key[0] if isinstance(key, tuple) and key[1:] == (...,) else key  # as scikit-learn splits data
         if isinstance(rows, slice | list | np.ndarray):
             index = rows if isinstance(rows, slice) or len(rows) else slice(0)
-            columns = [np.ascontiguousarray(codes[index]) for codes in self._codes]
-            weights = None if self._weights is None else np.ascontiguousarray(self._weights[index])
+            columns = [codes[index] for codes in self._codes]
+            weights = None if self._weights is None else self._weights[index]
             return self.from_codes(columns, self._states, weights)
         codes, labels = list(self._columns().values())[self.variables.position(key)]
         return label_array([*labels, None] if codes.min(initial=0) < 0 else labels)[codes]
@@ -210,11 +221,18 @@ def _by_position(names: Labels, option: Any, option_name: str) -> list[tuple[int
 
 def _needs_bins(frame: Frame, position: int, bins: Any) -> bool:
     """Whether `bins`, given for the whole table, applies to a column."""
-    name = frame.names[position]
-    column = factorize(frame.columns[position], name)
-    if column.categorical:
+    name, column = frame.names[position], unwrap(frame.columns[position])
+    try:
+        values = reals(frame, position)
+    except DataError:
         return False
-    labels = Seen.of(column, frame.spelling).states(name, Notes())
-    if not labels or not all(issubclass(kind, Real) and kind is not bool for kind in set(map(type, labels))):
+    rows = np.flatnonzero(~np.isnan(values))
+    if not len(rows):
         return False
-    return not is_count(bins) or len(labels) > bins or first_fraction(labels) is not None
+    # Booleans and numerals in text also convert, so look at the type of a cell.
+    sample = factorize(column if isinstance(column, Factorized) else column[rows[0] : rows[0] + 1], name)
+    labels = [label for piece in sample.pieces for label in piece.labels]
+    if sample.categorical or (not frame.spelling and any(isinstance(x, str | bytes | bool) for x in labels)):
+        return False
+    values = values[rows]
+    return not is_count(bins) or not np.array_equal(values, np.rint(values)) or len(np.unique(values)) > bins

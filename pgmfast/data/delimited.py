@@ -5,10 +5,11 @@ from __future__ import annotations
 import csv
 import io
 import re
+import threading
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import partial, reduce
+from functools import reduce
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -42,6 +43,15 @@ class Segment(NamedTuple):
     first_line: int
 
 
+class Part(NamedTuple):
+    """A parsed segment."""
+
+    start: int  # its first line
+    columns: list[Any]
+    n_rows: int
+    n_empty_rows: int  # which were left out
+
+
 class DelimitedFile:
     def __init__(self, path: PathLike, options: TextOptions):
         self.path, self.options = path, options
@@ -61,15 +71,19 @@ class DelimitedFile:
         """At least one block of these columns. Where the blocks end does not depend on the columns."""
         segment_bytes = min(max(2 * CHUNK_BYTES, self.layout.width * CHUNK_BYTES // 64), BLOCK_BYTES // 2)
         names, places = Labels(self.names[j] for j in positions), list(self.layout.columns)
-        parse = partial(self._parse, [places[j] for j in positions])
-        n_dropped = 0
+        lock, n_dropped = threading.Lock(), 0
+
+        def parse_next(_: int) -> Part | None:
+            with lock:  # one thread reads while the others parse
+                segment = next(segments, None)
+            return segment and self._parse([places[j] for j in positions], segment)
+
         with closing(self._segments(segment_bytes)) as segments:
-            while parts := parallel_map(parse, list(islice(segments, BLOCK_BYTES // segment_bytes))):
-                columns, n_rows, n_empty = zip(*parts)
+            while parts := list(filter(None, parallel_map(parse_next, range(BLOCK_BYTES // segment_bytes)))):
+                _, columns, n_rows, n_empty = zip(*sorted(parts, key=lambda part: part.start))
                 n_dropped += sum(n_empty)
-                yield Frame(
-                    names, list(map(concatenate, zip(*columns))), sum(n_rows), spelling=self.layout.spelling
-                )
+                joined = list(map(concatenate, zip(*columns)))
+                yield Frame(names, joined, sum(n_rows), spelling=self.layout.spelling)
         if n_dropped and self.options.empty_rows == "auto":
             warn(
                 f"{self.path}: skipped {n_dropped} rows that hold only separators; "
@@ -117,8 +131,7 @@ class DelimitedFile:
         if n_bytes > MAX_ROW_BYTES:
             raise FormatError("a row is longer than 64 MB; is a closing quote missing?", self.path, line)
 
-    def _parse(self, places: Sequence[int], segment: Segment) -> tuple[list[Any], int, int]:
-        """A segment's columns, its rows, and the empty rows that were left out."""
+    def _parse(self, places: Sequence[int], segment: Segment) -> Part:
         try:
             table = self._read(segment.text, max(2**18, self.layout.width * 2**12))
         except pa.ArrowInvalid:
@@ -128,7 +141,7 @@ class DelimitedFile:
         self._check_padding(table, segment)
         kept = self._without_empty_rows(table)
         columns = [factorize(kept[j], j).frozen() if j in self.layout.repetitive else kept[j] for j in places]
-        return columns, len(kept), len(table) - len(kept)
+        return Part(segment.first_line, columns, len(kept), len(table) - len(kept))
 
     def _read(self, text: bytes | memoryview, block_size: int) -> Any:
         # Arrow's own buffer, since its input thread may let go of one while Python is shutting down.
@@ -216,7 +229,8 @@ def _after_lines(chunks: Iterator[bytes], n_lines: int) -> bytes:
 
 def _count_lines(text: bytes, end: int | None = None) -> int:
     mark = "\n" if b"\n" in text else "\r"
-    return int(np.count_nonzero(np.frombuffer(text, np.uint8)[:end] == ord(mark)))
+    raw = np.frombuffer(text, np.uint8)[:end]
+    return sum(int(np.count_nonzero(raw[at : at + 2**17] == ord(mark))) for at in range(0, len(raw), 2**17))
 
 
 def _line_start(text: bytes, before: int) -> int:

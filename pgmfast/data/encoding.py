@@ -22,7 +22,15 @@ from pgmfast.data.factorize import Factorized, by_column, factorize, unwrap
 from pgmfast.data.frames import Frame, map_threaded, match_names
 from pgmfast.data.reals import reals
 from pgmfast.data.sources import Source, gather, open_table, weight_position, weighted
-from pgmfast.data.states import Notes, Seen, check_categorical, recode
+from pgmfast.data.states import (
+    Notes,
+    Seen,
+    check_categorical,
+    count_observed,
+    recode,
+    refuse_measurement,
+    storage,
+)
 from pgmfast.data.table import EncodedTable
 
 R = TypeVar("R")
@@ -70,9 +78,10 @@ def find_columns(
     found = {name: positions[j] for name, j in zip(variables, matches) if j is not None}
     if len(found) < min(len(variables), len(offered)):
         used = set(matches)
+        unknown = (name for j, name in enumerate(offered) if j not in used)
         warn(
             f"the table lacks the model's {listing(name for name in variables if name not in found)}, which "
-            f"count as blank, and the model lacks its {listing(n for j, n in enumerate(offered) if j not in used)}"
+            f"count as blank, and the model lacks its {listing(unknown)}"
         )
     return found
 
@@ -84,18 +93,21 @@ def encode_frame(
 
     A stored table may also have a column with no states, since a model can supply them later.
     """
+    spare: Any = storage(len(fixed), frame.n_rows) if stored else [None] * len(fixed)
 
     def encode_column(frame: Frame, j: int) -> tuple[States, np.ndarray]:
         if (states := fixed[j]) is not None:
-            return states, column_codes(frame, j, states, notes, copy=stored)
+            return states, column_codes(frame, j, states, notes, into=spare[j])
         name = frame.names[j]
         column = factorize(frame.columns[j], name)
+        refuse_measurement(name, column, frame.spelling)
         seen = Seen.of(column, frame.spelling)
         states = seen.states(name, notes)
-        codes = recode(column, states, name, notes, frame.spelling, frame.first_row, copy=stored)
         if states or not stored:
-            check_categorical(name, states, seen, frame.n_rows, lambda: np.count_nonzero(codes >= 0))
-        return states, codes
+            check_categorical(
+                name, states, seen, frame.n_rows, partial(count_observed, column, frame.spelling)
+            )
+        return states, recode(column, states, name, notes, frame.spelling, frame.first_row, spare[j])
 
     encoded = map_columns(encode_column, frame if any(s and s.edges for s in fixed) else by_column(frame))
     states = {name: labels for name, (labels, _) in zip(frame.names, encoded)}
@@ -104,14 +116,14 @@ def encode_frame(
 
 
 def column_codes(
-    frame: Frame, position: int, states: States, notes: Notes, *, copy: bool = False
+    frame: Frame, position: int, states: States, notes: Notes, into: np.ndarray | None = None
 ) -> np.ndarray:
     """One column as codes of known states."""
     name = frame.names[position]
     if (values := raw_numbers(frame, position, states, notes)) is not None:
         return cut(values, states, name, frame.first_row)
     column = factorize(frame.columns[position], name)
-    return recode(column, states, name, notes, frame.spelling, frame.first_row, copy=copy)
+    return recode(column, states, name, notes, frame.spelling, frame.first_row, into=into)
 
 
 def raw_numbers(frame: Frame, position: int, states: States, notes: Notes) -> np.ndarray | None:

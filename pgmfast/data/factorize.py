@@ -160,7 +160,7 @@ def _unwrap_polars(series: Any) -> Any:
     import polars as pl
     import pyarrow as pa
 
-    if series.dtype in (pl.Object, pl.Null):
+    if series.dtype in (pl.Object, pl.Null, pl.Int128):
         return unwrap(series.to_list())
     if series.dtype != pl.Categorical:
         return pa.chunked_array(series)

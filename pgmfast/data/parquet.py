@@ -8,6 +8,7 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -16,7 +17,7 @@ from pgmfast.core.labels import Labels
 from pgmfast.core.parallel import available_threads, parallel_map, split
 from pgmfast.data.factorize import Factorized, Owner, Piece, factorize
 from pgmfast.data.frames import Frame, map_threaded, named_columns
-from pgmfast.data.states import own_codes
+from pgmfast.data.states import own_codes, storage
 from pgmfast.data.text import PathLike
 
 BLOCK_CELLS = 2**24
@@ -40,19 +41,18 @@ class ParquetFile:
         }
 
     def read(self, positions: Sequence[int]) -> Frame:
-        """A few columns at a time, so that Arrow's four bytes a cell are narrowed while still in the cache."""
-
-        def read_columns(names: Sequence[str]) -> list[Any]:
-            with self._open(
-                metadata=self.metadata, read_dictionary=self.repetitive.intersection(names)
-            ) as file:
-                return [self._column(file.read([name], use_threads=False), name) for name in names]
-
+        """A column at a time, so that Arrow's four bytes a cell are narrowed while still in the cache."""
         names, n_rows = Labels(self.names[j] for j in positions), self.metadata.num_rows
-        batches = [
-            names[start:stop] for start, stop in split(len(names), 3 * n_rows, ns_per_chunk=2e4 * len(names))
-        ]
-        return Frame(names, list(chain(*parallel_map(read_columns, batches))), n_rows)
+        coded = [name for name in names if name in self.repetitive]
+        spare = dict(zip(coded, storage(len(coded), n_rows)))
+
+        def read_columns(span: tuple[int, int]) -> list[Any]:
+            with self._open(metadata=self.metadata, read_dictionary=coded) as file:
+                tables = ((name, file.read([name], use_threads=False)) for name in names[slice(*span)])
+                return [self._column(table, name, spare.get(name)) for name, table in tables]
+
+        spans = split(len(names), 3 * n_rows, ns_per_chunk=5e3 * len(names))
+        return Frame(names, list(chain(*parallel_map(read_columns, spans))), n_rows)
 
     def frames(self, positions: Sequence[int]) -> Iterator[Frame]:
         """At least one block of these columns. Where the blocks end does not depend on the columns."""
@@ -72,11 +72,11 @@ class ParquetFile:
     def _is_text(self, name: str) -> bool:
         return name in self.names and self.schema.field(name).type in (pa.string(), pa.large_string())
 
-    def _column(self, table: Any, name: str) -> Any:
+    def _column(self, table: Any, name: str, into: np.ndarray | None = None) -> Any:
         """A dictionary that only the file's storage made declares no categories."""
         if name not in self.repetitive:
             return table[name]
-        codes, labels = own_codes(Factorized(factorize(table[name], name).pieces), name)
+        codes, labels = own_codes(Factorized(factorize(table[name], name).pieces), name, into=into)
         return Factorized([Piece(codes, range(len(labels)), labels, Owner.TABLE)])
 
     def _frame(self, names: Labels, table: Any) -> Frame:

@@ -11,7 +11,7 @@ import numpy as np
 
 from pgmfast.core.labels import Label
 from pgmfast.data.factorize import Factorized
-from pgmfast.data.frames import Frame, is_a, is_masked
+from pgmfast.data.frames import Frame, is_a, is_masked, map_threaded
 
 
 class Coded(NamedTuple):
@@ -89,8 +89,11 @@ def with_columns(data: Any, frame: Frame, changes: Mapping[int, Coded | np.ndarr
 
         shares_safely = int(pd.__version__.partition(".")[0]) >= 3  # copy on write
         result = data.copy(deep=not shares_safely)
-        for j, new in changes.items():
-            result.isetitem(j, _like(data.iloc[:, j], new))
+        olds = {j: data.iloc[:, j] for j in changes}
+        for j, column in zip(
+            olds, map_threaded(lambda j: _like(olds[j], changes[j]), list(olds), len(frame))
+        ):
+            result.isetitem(j, column)
         return result
     if is_a(data, "polars", "DataFrame", "LazyFrame"):
         import polars as pl
@@ -116,10 +119,11 @@ def _in_frame(frame: Frame, old: Any, new: Coded | np.ndarray) -> Any:
 
 
 def _columns_like(columns: Sequence[Any], changes: Mapping[int, Coded | np.ndarray]) -> list[Any]:
-    return [
-        _like(old, changes[j]) if j in changes else old.copy() if hasattr(old, "copy") else old
-        for j, old in enumerate(columns)
-    ]
+    def rebuilt(j: int) -> Any:
+        old = columns[j]
+        return _like(old, changes[j]) if j in changes else old.copy() if hasattr(old, "copy") else old
+
+    return map_threaded(rebuilt, range(len(columns)), len(columns[0]) if changes else 0)
 
 
 def _like(old: Any, new: Coded | np.ndarray) -> Any:
@@ -150,14 +154,13 @@ def _whole(values: np.ndarray, wanted: bool) -> bool:
 def _numpy_array(dtype: np.dtype[Any], new: Coded | np.ndarray) -> np.ndarray:
     if not isinstance(new, Coded):
         return new.astype(dtype, copy=False) if dtype.kind in "fO" else new
-    labels = label_array(new.labels)
+    if dtype.kind == "O":
+        return label_array(new.labels).astype(object)[new.codes]
     with suppress(ValueError, TypeError, OverflowError):
-        cast = (
-            np.array(new.labels, dtype.kind if dtype.kind in "US" else dtype) if dtype != object else labels
-        )
-        if dtype == object or cast.tolist() == list(new.labels):
-            labels = cast.astype(dtype) if dtype == object else cast
-    return labels[new.codes]
+        labels = np.array(new.labels, dtype.kind if dtype.kind in "US" else dtype)
+        if list(labels) == list(new.labels):
+            return labels[new.codes]
+    return label_array(new.labels)[new.codes]
 
 
 def _pandas_array(old: Any, new: Coded | np.ndarray) -> Any:
@@ -211,7 +214,9 @@ def _arrow_table(data: Any, frame: Frame, columns: list[Any]) -> Any:
 
 def _array_like(data: Any, columns: list[np.ndarray]) -> Any:
     if getattr(data, "dtype", None) is not None and data.dtype.names:
-        return np.rec.fromarrays(columns, names=list(data.dtype.names)).view(np.ndarray)
+        return np.rec.fromarrays(
+            columns, [(name, c.dtype) for name, c in zip(data.dtype.names, columns)]
+        ).view(np.ndarray)
     kinds = {column.dtype.kind for column in columns}
     stack = np.ma.stack if is_masked(data) else np.stack
     array = stack(columns, axis=1, dtype=object if len(kinds) > 1 else None)

@@ -104,7 +104,7 @@ def _fill_column(
     if values is not None and states.edges:
         observed = values[~blank]
         return np.where(
-            blank, typical_values(states.edges, np.all(observed == np.rint(observed)))[after], values
+            blank, typical_values(states.edges, np.array_equal(observed, np.rint(observed)))[after], values
         )
     if frame.spelling:  # text has no types to keep; it takes the model's, in every block alike
         return Coded(_patched(before, after), states)
@@ -138,7 +138,12 @@ def _find_or_add(labels: list[Label], states: States, needed: list[int]) -> list
 def _spelt_like(example: Label, states: States, code: int) -> Label:
     """A state in the type of a column's other labels, if it is still the same state then."""
     state = states[code]
-    spellings = {str: str, int: int, float: float, bool: lambda label: str(label).lower() in ("true", "1")}
+    spellings: dict[type, Callable[[Any], Label]] = {
+        str: str,
+        int: int,
+        float: float,
+        bool: lambda label: str(label).lower() in ("true", "1"),
+    }
     try:
         spelt = spellings[type(example)](state)
     except (KeyError, TypeError, ValueError):

@@ -103,7 +103,7 @@ def gather(
     sizes, totals = zip(*blocks.results(_measure))
     *starts, n_rows = accumulate(sizes, initial=0)
     weights = as_weights(sample_weight, n_rows) if position is None else None
-    places = {
+    places: dict[int, dict[str, Any]] = {
         i: {"first_row": start} | ({} if weights is None else {"weights": weights[start : start + size]})
         for i, (start, size) in enumerate(zip(starts, sizes))
         if size or (i == 0 and not n_rows)

@@ -20,6 +20,7 @@ from pgmfast.data.factorize import Factorized, Owner, Piece, factorize
 
 _UNKNOWN = -2
 _IDENTIFIER_ROWS, _IDENTIFIER_SHARE = 100, 0.9
+_SAMPLE_LABELS = 1000
 _PLAIN_TYPES = {str, int, bool}  # never blank, and never a fraction
 
 
@@ -36,8 +37,8 @@ class Notes:
     def tell(self) -> None:
         if words := sorted(self.blank_words - {""}):
             warn(
-                f"cells that say {listing(words)} were taken as blanks; to keep them, declare them in states=, "
-                "or list the words for a blank in missing="
+                f"cells that say {listing(words)} were taken as blanks; to keep them, declare them in "
+                "states=, or list the words for a blank in missing="
             )
         if self.case_twins:
             shown = "; ".join(
@@ -81,7 +82,7 @@ class Seen:
 
 
 def check_categorical(
-    name: Label, states: States, seen: Seen, n_rows: int, count_observed: Callable[[], int]
+    name: Label, states: States, seen: Seen, n_rows: int, count_cells: Callable[[], int]
 ) -> None:
     """Refuse a column whose states nobody declared, if it is a measurement, an identifier or all blank."""
     if not states and not n_rows:
@@ -95,21 +96,46 @@ def check_categorical(
         return
     call = "read_table(path" if seen.spelling else "Dataset(data"
     cut_it = f"cut it into intervals with {call}, bins={{{name!r}: 5}})"
-    if (fraction := first_fraction(states)) is not None:
+    if (fraction := _first_fraction(states)) is not None:
         raise DataError(
             f"column {name!r} holds numbers that are not whole, such as {fraction}; {cut_it}, "
             "or declare its values in states="
         )
-    n_observed = count_observed() if len(states) > _IDENTIFIER_SHARE * _IDENTIFIER_ROWS else 0
+    n_observed = count_cells() if len(states) > _IDENTIFIER_SHARE * _IDENTIFIER_ROWS else 0
     if n_observed > _IDENTIFIER_ROWS and len(states) > _IDENTIFIER_SHARE * n_observed:
         raise DataError(
-            f"column {name!r} looks like an identifier, with {len(states)} distinct values in {n_observed} rows; "
-            f"drop it{' with columns=' if seen.spelling else ''}, "
+            f"column {name!r} looks like an identifier, with {len(states)} distinct values in "
+            f"{n_observed} rows; drop it{' with columns=' if seen.spelling else ''}, "
             f"{cut_it + ', ' if isinstance(states[0], Real) else ''}or declare its values in states="
         )
 
 
-def first_fraction(labels: Sequence[Any]) -> Any:
+def refuse_measurement(name: Label, column: Factorized, spelling: Spelling | None) -> None:
+    """Judge a column of very many values by its first ones, to spare sorting them all only to refuse it."""
+    for piece in column.pieces[:1]:
+        if len(piece.labels) > 10 * _SAMPLE_LABELS:
+            first = Seen(dict.fromkeys(piece.labels[:_SAMPLE_LABELS]), [], column.categorical, spelling)
+            if states := first.states(name, Notes()):
+                check_categorical(name, states, first, len(piece.codes), lambda: 0)
+
+
+def count_observed(column: Factorized, spelling: Spelling | None) -> int:
+    """The cells that are not blank."""
+    total = 0
+    for codes, keys, labels, _ in column.pieces:
+        blanks = [
+            key
+            for key, label in zip(keys, labels)
+            if (spelling and spelling.is_blank(str(label).strip()))
+            or (type(label) not in _PLAIN_TYPES and is_blank(label))
+        ]
+        total += int(
+            np.count_nonzero(codes >= 0) - (np.count_nonzero(np.isin(codes, blanks)) if blanks else 0)
+        )
+    return total
+
+
+def _first_fraction(labels: Sequence[Any]) -> Any:
     """The first label that is a number but not a whole one, if any."""
     if set(map(type, labels)) <= _PLAIN_TYPES:
         return None
@@ -123,18 +149,22 @@ def recode(
     notes: Notes,
     spelling: Spelling | None = None,
     first_row: int = 0,
-    *,
-    copy: bool = False,
+    into: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The column as codes of `states`. Unless `copy`, they may be the very codes of the user's column."""
+    """The column as codes of `states`, which may be the very codes of the user's column.
+
+    Given `into`, an int8 array to use if it is wide enough, they are never the user's.
+    """
     dtype, pieces = code_dtype(len(states)), column.pieces
-    out = None
-    if len(pieces) == 1 and pieces[0].codes.dtype == dtype:
+    out = into if dtype == np.int8 else None
+    if len(pieces) == 1 and pieces[0].codes.dtype == dtype and not spelling:
         codes, keys, labels, owner = pieces[0]
         in_order = len(keys) == 0 or keys[-1] == len(keys) - 1
-        if in_order and not spelling and (labels is states or tuple(labels) == states[: len(labels)]):
-            return codes.copy() if copy and owner is Owner.USER else codes
-        out = codes if owner is Owner.CALL and not spelling and set(labels).issubset(states) else None
+        may_keep = into is None or owner is Owner.TABLE
+        if in_order and may_keep and (labels is states or tuple(labels) == states[: len(labels)]):
+            return codes
+        if into is None and owner is Owner.CALL and set(labels).issubset(states):
+            out = codes
     if out is None:
         out = np.empty(sum(len(piece.codes) for piece in pieces), dtype)
     exact = {state: code for code, state in enumerate(states)}
@@ -153,11 +183,18 @@ def recode(
     return out
 
 
-def own_codes(column: Any, name: Label, spelling: Spelling | None = None) -> tuple[np.ndarray, States]:
+def own_codes(
+    column: Any, name: Label, spelling: Spelling | None = None, into: np.ndarray | None = None
+) -> tuple[np.ndarray, States]:
     """Any column as codes of its own values, identifiers and measurements included."""
     found = factorize(column, name)
     states = Seen.of(found, spelling).states(name, Notes())
-    return recode(found, states, name, Notes(), spelling), states
+    return recode(found, states, name, Notes(), spelling, into=into), states
+
+
+def storage(n_columns: int, n_rows: int) -> np.ndarray:
+    """Room for a table's codes. The system maps one large array many times faster than an array a column."""
+    return np.empty((n_columns, n_rows), np.int8)
 
 
 def translate(codes: np.ndarray, keys: Sequence[int], targets: Sequence[int], out: np.ndarray) -> None:

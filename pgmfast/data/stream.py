@@ -9,7 +9,6 @@ import re
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -42,9 +41,20 @@ class TableStream(Source):
         self.names, self.declared, self.cache_dir = names, declared, cache_dir
         self._kept: dict[Hashable, Blocks[Any]] = {}
         self._n_rows: int | None = None
+        self._read_at: dict[str, tuple[int, int]] = {}
 
     @abstractmethod
     def _frames(self, positions: Sequence[int]) -> Iterator[Frame]: ...
+
+    @abstractmethod
+    def _stamps(self) -> dict[str, tuple[int, int]]:
+        """The size and time of each file that is still there."""
+
+    def _forget_if_changed(self) -> None:
+        stamps = self._stamps()
+        if not stamps.items() <= self._read_at.items():
+            self.close()
+            self._read_at = stamps
 
     def blocks(self, columns: Sequence[Label] | None = None) -> Iterator[Frame]:
         """Read the rows afresh, as tables in memory. Each can be used as `data`, or be written."""
@@ -57,7 +67,7 @@ class TableStream(Source):
                 progress.advance(frame.n_rows)
         self._n_rows = n_rows
 
-    @cached_property
+    @property
     def states(self) -> dict[Label, States]:
         """Each column's states, in order."""
         return encode(self).states
@@ -71,6 +81,7 @@ class TableStream(Source):
         return Dataset(self).to_polars()
 
     def keep(self, positions: Sequence[int], function: Callable[[Frame], R], key: Hashable) -> Blocks[R]:
+        self._forget_if_changed()
         key = key, tuple(positions)
         if key not in self._kept:
             frames = self.blocks([self.names[j] for j in positions])
@@ -87,7 +98,7 @@ class TableStream(Source):
 
     def close(self) -> None:
         """Free the cache now. The stream can still be used, and then reads its files again."""
-        self._kept.clear()
+        self._kept, self._n_rows = {}, None
 
     def __enter__(self) -> TableStream:
         return self
@@ -96,6 +107,7 @@ class TableStream(Source):
         self.close()
 
     def __len__(self) -> int:
+        self._forget_if_changed()
         return sum(map(len, self.blocks([]))) if self._n_rows is None else self._n_rows
 
     def __bool__(self) -> bool:
@@ -129,6 +141,10 @@ class FileStream(TableStream):
         names = names if columns is None else Labels(names[j] for j in find_names(columns, names))
         super().__init__(names, declare(names, states, bins), cache_dir)
 
+    def _stamps(self) -> dict[str, tuple[int, int]]:
+        statuses = {path: os.stat(path) for path in self.paths if os.path.exists(path)}
+        return {path: (status.st_size, status.st_mtime_ns) for path, status in statuses.items()}
+
     def _frames(self, positions: Sequence[int]) -> Iterator[Frame]:
         names = Labels(self.names[j] for j in positions)
         for path in self.paths:
@@ -136,7 +152,7 @@ class FileStream(TableStream):
             places: Any = match_names(self.names, file.names)
             if None in places or (self.takes_all and len(file.names) != len(self.names)):
                 raise FormatError(
-                    f"its columns are {listing(file.names, 50)}, but the table's are {listing(self.names, 50)}",
+                    f"its columns are {listing(file.names, 50)}, but should be {listing(self.names, 50)}",
                     path,
                 )
             for frame in file.frames([places[j] for j in positions]):
@@ -147,6 +163,9 @@ class _RewrittenStream(TableStream):
     def __init__(self, parent: TableStream, function: Callable[[Frame], Frame]):
         super().__init__(parent.names, dict(parent.declared), parent.cache_dir)
         self.parent, self.function = parent, function
+
+    def _stamps(self) -> dict[str, tuple[int, int]]:
+        return self.parent._stamps()
 
     def _frames(self, positions: Sequence[int]) -> Iterator[Frame]:
         return (self.function(frame).take(positions) for frame in self.parent.blocks())

@@ -30,6 +30,8 @@ from pgmfast.data.text import PathLike, is_packed
 
 _SEPARATORS = {".csv": ",", ".txt": ",", ".tsv": "\t", ".tab": "\t"}
 _NEEDS_QUOTES = re.compile(r'[",;|\t\r\n]')  # any separator, so that a reader cannot take the wrong one
+_MAY_CHANGE = r"^[\s\pZ'=+\-@]|[\s\pZ]$|" + _NEEDS_QUOTES.pattern
+_NEGATIVE_NUMBER = r"^-(0|[1-9]\d*)(\.\d*)?$"
 _CELLS_AT_ONCE = 2**20
 
 
@@ -99,21 +101,28 @@ def _write_text(frames: Iterator[Frame], file: BinaryIO, separator: str) -> None
             for text in map_threaded(lambda part: _lines(part, separator), parts, len(frame)):
                 file.write(text)
     if lookalikes:
-        warn(
-            f"the labels {listing(sorted(lookalikes))} look like blanks: read the file with states= or missing=[]"
-        )
+        warn(f"the labels {listing(sorted(lookalikes))} look like blanks: read them with missing=[]")
 
 
 def _cells(frame: Frame, lookalikes: set[str], position: int) -> Any:
-    """A column as Arrow numbers, or as a dictionary of text that is ready for the file."""
+    """A column as an Arrow array whose cast to text is ready for the file."""
     column = unwrap(frame.columns[position])
     if (numbers := _numbers(column)) is not None:
         return pc.if_else(pc.is_nan(numbers), None, numbers)
-    codes, labels = own_codes(column, frame.names[position])
-    cells = [_cell(label, frame.spelling) for label in labels]
-    if frame.spelling is None:
-        lookalikes.update(BLANK_WORDS.intersection(cells))
-    return arrow_dictionary(Coded(codes, cells), pa.string())
+
+    def spelt(part: Any) -> Any:
+        codes, labels = own_codes(part, frame.names[position])
+        cells = [_cell(label, frame.spelling) for label in labels]
+        lookalikes.update(() if frame.spelling else BLANK_WORDS.intersection(cells))
+        return arrow_dictionary(Coded(codes, cells), pa.string())
+
+    if not (frame.spelling and isinstance(column, pa.ChunkedArray)):
+        return spelt(column)
+    # Identifiers and measurements that pass from one text file to another mostly need no change.
+    column = column.combine_chunks()
+    special = pc.match_substring_regex(column, _MAY_CHANGE).fill_null(False)
+    special = pc.and_not(special, pc.match_substring_regex(column, _NEGATIVE_NUMBER).fill_null(False))
+    return pc.replace_with_mask(column, special, spelt(column.filter(special)).cast(pa.string()))
 
 
 def _cell(label: Label, spelling: Spelling | None) -> str:

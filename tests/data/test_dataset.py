@@ -30,6 +30,11 @@ def test_conversions_and_pickles_keep_cells_and_states():
     assert repr(table).startswith("Dataset: 3 rows, 2 columns, 2 blanks")
 
 
+def test_codes_without_a_state_are_refused():
+    with pytest.raises(pf.DataError, match="from -1 to 1"):
+        pf.Dataset.from_codes([np.array([2], np.int8)], {"x": ["a", "b"]})
+
+
 def test_rows_can_be_taken():
     table = pf.Dataset({"x": list("abc")}, sample_weight=[1, 2, 3])
     for index in slice(None, None, 2), [0, 2], np.array([True, False, True]):

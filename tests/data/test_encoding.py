@@ -161,6 +161,7 @@ def test_label_types_are_kept_and_mixed_ones_have_an_order():
         ({"id": range(101)}, "'id' looks like an identifier"),
         ({"id": [f"p{i}" for i in range(200)] + [None] * 200}, "'id' looks like an identifier"),
         ({"x": [1, np.inf]}, "'x' holds numbers that are not whole"),
+        ({"x": np.arange(20_000) / 2}, "'x' holds numbers that are not whole"),
         ({"x": [None, np.nan]}, "'x' is blank in every row"),
         (pl.DataFrame({"x": [None, None]}), "'x' is blank in every row"),
         (pa.table({"x": [None, None]}), "'x' is blank in every row"),

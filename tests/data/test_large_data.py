@@ -193,6 +193,14 @@ def test_files_are_parsed_once_and_the_cache_goes_with_the_stream(tmp_path):
     assert n_caches() == 0
 
 
+def test_a_stream_notices_that_its_file_has_changed(tmp_path):
+    (path := tmp_path / "t.csv").write_text("x\na\n")
+    stream = pf.scan_table(path)
+    assert (len(stream), stream.states) == (1, {"x": ("a",)})
+    path.write_text("x\na\nb\n")
+    assert (len(stream), stream.states) == (2, {"x": ("a", "b")})
+
+
 def test_a_full_disk_is_a_clear_error(tmp_path, monkeypatch):
     def no_space(self, part):
         raise OSError(errno.ENOSPC, "No space left on device")

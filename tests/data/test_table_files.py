@@ -215,6 +215,12 @@ def test_labels_stay_text_in_a_spreadsheet_and_numbers_keep_every_digit():
     assert out.getvalue() == b"'=a,x\n'=cmd(),-0.30000000000000004\n'@b,-inf\n"
 
 
+def test_other_columns_pass_from_file_to_file_as_text(save):
+    out = io.BytesIO()
+    pf.write_table(pf.scan_table(save("id;x\n007;-1,5\n =a ;-2\n'=b;\nc,d;3\n")), out)
+    assert out.getvalue() == b"""id,x\n007,-1.5\n'=a,-2\n'=b,\n"c,d",3\n"""
+
+
 @pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(save, name):
     path = save("old", name)
