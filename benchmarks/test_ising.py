@@ -1,10 +1,9 @@
 """Gibbs sweeps, graph cuts and structure learning for Ising models."""
 
-import os
-
 import numpy as np
 import pytest
 from scipy import ndimage, sparse
+from sklearn.linear_model import LogisticRegression
 
 import pgmfast as pf
 
@@ -115,3 +114,34 @@ def test_graph_cut(race, noise):
     )
     energy = pf.Ising.lattice(image.shape, 0.8, field).energy(np.where(down, -1, 1))
     assert ours.log_score == pytest.approx(-energy, rel=1e-11)
+
+
+def test_graph_learning(race):
+    """Ours chooses penalties and refits as well. The peer is scaled from a few of the 100 regressions."""
+    joblib = pytest.importorskip("joblib")
+    rng, n_sites, n_rows, sampled = np.random.default_rng(0), 100, 50_000, range(0, 100, 25)
+    couplings = random_graph(n_sites, 4, rng)
+    couplings.data = np.sign(couplings.data) * (0.15 + abs(couplings.data) / 2)
+    copies = pf.Ising(sparse.kron(sparse.eye(n_rows // 10), couplings), 0.05)
+    spins = np.vstack([copies.gibbs(60, rng=rng).reshape(-1, n_sites) for _ in range(10)])
+    penalties = 0.5 ** np.arange(1, 7)  # ours halve in the same way, down to about 0.01
+
+    def strongest_neighbours(site):
+        others = np.delete(np.arange(n_sites), site)
+        features = spins[:, others].astype(np.float64)
+        for penalty in penalties:
+            lasso = LogisticRegression(C=2 / (n_rows * penalty), l1_ratio=1, solver="liblinear")
+            weights = lasso.fit(features, spins[:, site]).coef_[0]
+        return others[abs(weights) > 0.1].tolist()
+
+    fit, neighbours = race(
+        "Learning a 100-spin graph from 50,000 rows",
+        lambda: pf.IsingEstimator().fit(spins),
+        "scikit-learn's L1 logistic regressions",
+        lambda: joblib.Parallel(-1, prefer="threads")(map(joblib.delayed(strongest_neighbours), sampled)),
+        target=10,
+        units=1,
+        peer_units=len(sampled) / n_sites,
+    )
+    assert ((fit.model_.couplings != 0) != (couplings != 0)).nnz == 0
+    assert neighbours == [fit.model_.couplings[[site]].indices.tolist() for site in sampled]

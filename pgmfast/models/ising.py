@@ -186,8 +186,8 @@ class Ising:
     ) -> np.ndarray:
         """P(s = +1) at each site, as an array of `shape`.
 
-        For a model too wide for ``"exact"``, ``"cluster"`` and ``"gibbs"`` average ``n_samples=2000`` steps of
-        the chains of `sample`; ``"loopy"``, ``"mean_field"`` and ``"importance"`` are as for a
+        For a model too wide for ``"exact"``, ``"cluster"`` and ``"gibbs"`` average ``n_samples=2000`` steps
+        of the chains of `sample`; ``"loopy"``, ``"mean_field"`` and ``"importance"`` are as for a
         `MarkovNetwork`. Their answers carry `.diagnostics`.
         """
         check_choice("method", method, ["exact", "cluster", "gibbs", "loopy", "mean_field", "importance"])

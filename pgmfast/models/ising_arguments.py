@@ -58,7 +58,7 @@ def as_lattice(shape: Any, coupling: Any, field: Any, periodic: Any) -> SpinLatt
 
 def as_shape(shape: Any) -> tuple[int, ...]:
     sides = tuple(shape) if np.iterable(shape) else (shape,)
-    if not 1 <= len(sides) <= 3 or not all(isinstance(side, Integral) and side > 0 for side in sides):
+    if not 1 <= len(sides) <= 3 or not all(isinstance(side, Integral) and int(side) > 0 for side in sides):
         raise ModelError(f"an Ising model's shape is one to three positive whole numbers, not {shape!r}")
     sides = tuple(map(int, sides))
     if math.prod(sides) > MAX_SITES:
@@ -127,7 +127,8 @@ def as_state(values: Any, shape: tuple[int, ...], name: str, *, blanks: str = ""
 
 def as_batch(spins: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """A (states, sites) array, from one state or from several, each of the model's shape or flat."""
-    if shape not in (spins.shape, spins.shape[1:]) and spins.shape[1:] != (math.prod(shape),):
+    flattened = 1 in (len(shape), spins.ndim - 1) and math.prod(spins.shape[1:]) == math.prod(shape)
+    if shape not in (spins.shape, spins.shape[1:]) and not flattened:
         raise DataError(f"spins must be one state of shape {shape} or an array of them, not {spins.shape}")
     return spins.reshape(-1, math.prod(shape))
 
@@ -171,10 +172,11 @@ def _per_site(values: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
 def _by_axis(coupling: Any, n_axes: int) -> list[Any]:
     if not np.iterable(coupling):
         return [coupling] * n_axes
-    if len(coupling) == n_axes and getattr(coupling, "ndim", 1) in (1, n_axes + 1):
-        return list(coupling)
-    if n_axes == 1:
+    if n_axes == 1 and np.ndim(coupling) == 1 and np.size(coupling) != 1:
         return [coupling]
+    by_axis = list(coupling)
+    if len(by_axis) == n_axes and getattr(coupling, "ndim", 1) in (1, n_axes + 1):
+        return by_axis
     raise ModelError(f"coupling must be a number, or a list with a number or array for each of {n_axes} axes")
 
 

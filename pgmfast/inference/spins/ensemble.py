@@ -132,7 +132,7 @@ class Ensemble:
                 return
 
     def _trace(self, length: int) -> np.ndarray:
-        """Each chain's log-score, sum of spins, and size of overlap with one state, which sees glassy traps."""
+        """Each chain's log-score, sum of spins, and overlap with one state, which shows glassy traps."""
         series = np.empty((_N_CHAINS, length, 3))
         reference = self._walkers[-1].sites.spins()
 
@@ -168,8 +168,8 @@ class Ensemble:
 
     def _report(self, n_steps_used: int) -> Diagnostics:
         problem = (
-            f"after {self._n_steps:,} steps the chains have R-hat {self._r_hat:.3g} and an autocorrelation time "
-            f"of at least {self._time:.3g} steps"
+            f"after {self._n_steps:,} steps the chains have R-hat {self._r_hat:.3g} and an autocorrelation "
+            f"time of at least {self._time:.3g} steps"
         )
         report = Diagnostics(
             self._method,

@@ -28,7 +28,7 @@ _SHORTEST_SHARE_NS = 6e4  # less work than this does not pay for a thread
 class TileLayout:
     """Sites given places by colour and then by degree, so that tiles of 64 share no bond and waste little.
 
-    Row ``tile_starts[t] + k`` of `neighbours` and `rough_couplings` holds the k-th bond of each site of tile t.
+    Row ``tile_starts[t] + k`` of `neighbours` and `rough_couplings` holds the k-th bonds of tile t's sites.
     """
 
     def __init__(self, system: SpinSystem):
@@ -91,7 +91,7 @@ def tile_layout(system: SpinSystem) -> TileLayout | None:
 
 
 def flip_rows(system: SpinSystem) -> BondRows:
-    """The rows for `FlipChain`: in a dense graph, full and padded to whole vectors, with no neighbours listed."""
+    """The rows for `FlipChain`: in a dense graph, full, padded to whole vectors, and with no neighbours."""
     n_sites = system.n_sites
     if 8 * len(system.rows.couplings) <= n_sites**2:
         return system.rows

@@ -102,7 +102,9 @@ def _fill_capacities(lattice: SpinLattice, capacity: np.ndarray, start: int, sto
             np.moveaxis(backward[start:stop], axis, -1)[..., 1:] = inner
 
 
-def _workspace(n_sites: int, n_arcs: int, capacity: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
+def _workspace(
+    n_sites: int, n_arcs: int, capacity: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     check_memory((min_cut.SITE_BYTES + 4) * n_sites + 8 * n_arcs, "The graph cut")
     memory = np.empty(n_sites * min_cut.SITE_BYTES, dtype=np.uint8)
     return (

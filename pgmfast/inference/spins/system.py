@@ -161,7 +161,7 @@ class SpinLattice(SpinSystem):
 def fill_free(
     clamps: np.ndarray | None, values: np.ndarray, clamped: np.ndarray | float | None = None
 ) -> np.ndarray:
-    """Spread values for the free sites (the last axis) over all sites. The rest get `clamped`, or their spin."""
+    """Spread the free sites' values (the last axis) over all sites; the rest get `clamped`, or their spin."""
     if clamps is None:
         return values
     whole = np.empty((*values.shape[:-1], len(clamps)), dtype=values.dtype)

@@ -62,5 +62,7 @@ def least_table_bytes(system: SpinSystem, clamps: np.ndarray | None) -> float:
     side = min(system.shape[axes[0]], _HOPELESS_SIDE)
     for axis in axes:
         blocks = np.moveaxis(intact, axis, 0)[: system.shape[axis] // side * side]
-        intact = np.moveaxis(blocks.reshape(-1, side, *blocks.shape[1:]).all(axis=1), 0, axis)
+        intact = np.moveaxis(
+            np.logical_and.reduce(blocks.reshape(-1, side, *blocks.shape[1:]), axis=1), 0, axis
+        )
     return 8 * 2.0**side if intact.any() else 0

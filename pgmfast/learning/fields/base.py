@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from pgmfast.core.blas import single_threaded_blas
 from pgmfast.core.errors import DataError, ModelError, check_choice
 from pgmfast.core.random import RandomLike, as_generator
 from pgmfast.density.base import as_amount
@@ -37,13 +38,15 @@ class FieldEstimator(BaseEstimator):
         return Options(*(getattr(self, name) for name in Options._fields)), as_generator(self.random_state)
 
     def _find_edges(self, data: Data, options: Options, rng: np.random.Generator) -> list[tuple[int, int]]:
-        edges, self.penalties_ = find_graph(data, options, rng)
+        with single_threaded_blas():
+            edges, self.penalties_ = find_graph(data, options, rng)
         return edges
 
     def _fit_family(
         self, family: Family, data: Data, options: Options, rng: np.random.Generator
     ) -> np.ndarray:
-        estimate, self.method_, self.log_likelihood_ = fit_family(family, data, options, rng)
+        with single_threaded_blas():
+            estimate, self.method_, self.log_likelihood_ = fit_family(family, data, options, rng)
         self.n_iter_, self.converged_ = estimate.n_iter, estimate.converged
         return estimate.parameters
 

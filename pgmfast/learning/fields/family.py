@@ -76,7 +76,7 @@ class Family:
         return slope - (pull if self.readout is None else pull @ self.readout)
 
     def scales(self, shares: np.ndarray, floor: float = 1e-7) -> np.ndarray:
-        """Units in which the likelihood curves about equally along every parameter, given the cells' shares."""
+        """Units in which the likelihood curves about equally along every parameter."""
         curvature = shares if self.design is None else shares @ self.design.power(2)
         return (curvature + floor + self.precision) ** -0.5
 

@@ -10,23 +10,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmfast.core.blas import single_threaded_blas
-from pgmfast.core.errors import ConvergenceWarning, TooLargeError, warn
+from pgmfast.core.errors import ConvergenceWarning, ModelError, TooLargeError, warn
 from pgmfast.core.progress import Progress
 from pgmfast.core.rows import Rows
 from pgmfast.data.blocks import Blocks
 from pgmfast.inference.factor_graph import Evidence, FactorGraph
 from pgmfast.learning.counting import count, distinct_rows, merge_repeats
 from pgmfast.learning.em import run_em
-from pgmfast.learning.fields.family import Estimate, Family
+from pgmfast.learning.fields.family import Estimate, Family, Objective
 from pgmfast.learning.fields.likelihood import (
     FieldProblem,
     log_likelihood,
     observed_log_likelihood,
-    starting_point,
 )
 from pgmfast.learning.fields.neighbourhoods import FoundGraph, learn_graph
-from pgmfast.learning.fields.pseudolikelihood import Blankets, fit_pseudolikelihood
+from pgmfast.learning.fields.pseudolikelihood import Blankets, PseudoLikelihood
 from pgmfast.learning.fields.stochastic import Imputation, StochasticEM, blank_rows, fit_by_sampling
 
 # Products in one exact pass, of which a fit makes a hundred or so.
@@ -58,9 +56,8 @@ class FieldFit(NamedTuple):
     log_likelihood: float | None
 
 
-@single_threaded_blas()
 def find_graph(data: Data, options: Options, rng: np.random.Generator) -> FoundGraph:
-    """With blanks, stochastic EM: learn from completed rows, and complete them again under what was learned."""
+    """With blanks, stochastic EM: learn from completed rows, and complete them anew under what is learned."""
     imputation = Imputation(distinct_rows(data.in_memory()), rng)
     n_rows, cards = imputation.independent_weight, imputation.rows.cards
     if imputation.completed is imputation.rows:
@@ -92,20 +89,21 @@ def covering_graph(cards: Sequence[int], cliques: Sequence[Sequence[int]]) -> Fa
     return FactorGraph(cards, [*cliques, *([v] for v in range(len(cards)) if v not in covered)])
 
 
-@single_threaded_blas()
 def fit_family(family: Family, data: Data, options: Options, rng: np.random.Generator) -> FieldFit:
     """The parameters of a known graph."""
     if options.prior_sd is not None:
         family = replace(family, precision=1 / (options.prior_sd**2 * data.total_weight))
     complete = not data.blocks.sum(_count_blank_rows)
-    exact = _exact_is_affordable(family, None if complete else data, patient=options.method == "ml")
-    method = options.method
-    if method in ("auto", "ml"):
-        method = "ml" if exact else "sampled" if method == "ml" else "pseudolikelihood"
+    hidden = (
+        np.zeros(family.graph.n_variables, dtype=bool) if complete else data.blocks.sum(_count_shown) == 0
+    )
+    patient = options.method == "ml" or (options.method == "auto" and bool(hidden.any()))
+    exact = _exact_is_affordable(family, None if complete else data, patient=patient)
+    method = _choose_method(options.method, exact, bool(hidden.any()))
     if method == "ml" and not complete:
-        return _fit_by_em(family, data, options, rng)
+        return _fit_by_em(family, data, options, rng, bool(hidden.any()))
     if method == "sampled" or not complete:
-        estimate = _fit_stochastically(family, data, options, rng, sampled=method == "sampled")
+        estimate = _fit_stochastically(family, data, options, rng, hidden, sampled=method == "sampled")
     else:
         estimate = _fit_complete(family, data, options, pseudo=method != "ml")
     if not estimate.converged and options.tol > 0:
@@ -118,18 +116,29 @@ def fit_family(family: Family, data: Data, options: Options, rng: np.random.Gene
     )
 
 
+def _choose_method(asked: str, exact: bool, hidden: bool) -> str:
+    if asked == "pseudolikelihood" and hidden:
+        raise ModelError(
+            "pseudo-likelihood cannot identify a variable that is never observed; use method='ml'"
+        )
+    if asked in ("auto", "ml"):
+        return "ml" if exact else "sampled" if asked == "ml" or hidden else "pseudolikelihood"
+    return asked
+
+
 def _fit_complete(family: Family, data: Data, options: Options, *, pseudo: bool) -> Estimate:
-    start, limits = np.zeros(family.n_parameters), (options.max_iter, options.tol)
+    shares = data.blocks.sum(partial(count, family.graph)) / data.total_weight
+    objective: Objective = partial(log_likelihood, family, shares)
+    if pseudo:
+        objective = PseudoLikelihood(Blankets(family.graph), merge_repeats(data.in_memory()))
     with Progress("Fitting") as progress:
-        if pseudo:
-            rows = merge_repeats(data.in_memory())
-            return fit_pseudolikelihood(family, Blankets(family.graph), rows, start, *limits, progress)
-        shares = data.blocks.sum(partial(count, family.graph)) / data.total_weight
-        return family.maximise(partial(log_likelihood, family, shares), shares, start, *limits, progress)
+        start = np.zeros(family.n_parameters)
+        return family.maximise(objective, shares, start, options.max_iter, options.tol, progress)
 
 
-def _fit_by_em(family: Family, data: Data, options: Options, rng: np.random.Generator) -> FieldFit:
-    hidden = _has_hidden(data)
+def _fit_by_em(
+    family: Family, data: Data, options: Options, rng: np.random.Generator, hidden: bool
+) -> FieldFit:
     n_init = int(options.n_init) if options.n_init != "auto" else _STARTS_WITH_HIDDEN if hidden else 1
     problem = FieldProblem(family, data.blocks.map(merge_repeats), data.total_weight, hidden)
     run = run_em(problem, n_init=n_init, max_iter=options.max_iter, tol=options.tol, rng=rng)
@@ -137,17 +146,22 @@ def _fit_by_em(family: Family, data: Data, options: Options, rng: np.random.Gene
 
 
 def _fit_stochastically(
-    family: Family, data: Data, options: Options, rng: np.random.Generator, *, sampled: bool
+    family: Family,
+    data: Data,
+    options: Options,
+    rng: np.random.Generator,
+    hidden: np.ndarray,
+    *,
+    sampled: bool,
 ) -> Estimate:
     imputation = Imputation(distinct_rows(data.in_memory()), rng)
-    em, hidden = StochasticEM(family, imputation), _has_hidden(data)
-    start = starting_point(family, hidden, rng)
-    if not hidden:
-        start = em.fit(start, 200)
+    em = StochasticEM(family, imputation)
+    imputation.break_symmetry(hidden, em.blankets)
+    start = em.fit(np.zeros(family.n_parameters), 200)
     if not sampled:
         return em.run(start, options.max_iter)
     if imputation.completed is not imputation.rows:
-        start = em.run(start, 100 if hidden else 20).parameters
+        start = em.run(start, 20).parameters
     return fit_by_sampling(em, start, options.max_iter)
 
 
@@ -175,10 +189,6 @@ def _e_step_ns(family: Family, rows: Rows) -> float:
 
 def _count_blank_rows(rows: Rows) -> int:
     return int(blank_rows(rows).sum())
-
-
-def _has_hidden(data: Data) -> bool:
-    return not data.blocks.sum(_count_shown).all()
 
 
 def _count_shown(rows: Rows) -> np.ndarray:

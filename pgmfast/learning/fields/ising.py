@@ -111,7 +111,7 @@ class IsingEstimator(FieldEstimator):
             values = family.read(self._fit_family(family, data, options, rng))
         self.model_ = graph.model(values[: graph.n_sites], values[graph.n_sites :])
         self._columns, self.n_features_in_ = columns, columns.n_sites
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if columns.states is not None:
             self.feature_names_in_ = np.fromiter(columns.states, dtype=object)
         return self
@@ -184,14 +184,14 @@ def _given_graph(structure: Any, periodic: Any, columns: SpinColumns) -> _Graph:
 
 
 def _signs(n_sites: int, n_bonds: int, owners: np.ndarray) -> sparse.csr_array:
-    """The (cells, parameters) matrix in which each site's and bond's table follows its parameter in `owners`."""
+    """The (cells, parameters) matrix by which each site's and bond's table follows its one of `owners`."""
     signs = np.append(np.tile(SITE_SIGNS, n_sites), np.tile(BOND_SIGNS, n_bonds))
     columns = np.repeat(owners, np.repeat([len(SITE_SIGNS), len(BOND_SIGNS)], [n_sites, n_bonds]))
     return sparse.csr_array((signs, columns, np.arange(len(signs) + 1)))
 
 
 def _readout(n_sites: int, ends: np.ndarray) -> sparse.csr_array:
-    """The matrix that takes any log-tables to the fields, and then the couplings, of the same distribution."""
+    """The matrix that takes any log-tables to the fields and couplings of the same distribution."""
     n_bonds = ends.shape[1]
     own = _signs(n_sites, n_bonds, np.arange(n_sites + n_bonds)).T.tocsr()
     own = sparse.diags_array(np.repeat([1 / 2, 1 / 4], [n_sites, n_bonds])) @ own

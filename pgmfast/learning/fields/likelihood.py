@@ -35,11 +35,6 @@ def observed_log_likelihood(
     return blocks.sum(partial(total_log_likelihood, engine, potentials)) - weight * log_z
 
 
-def starting_point(family: Family, hidden: bool, rng: np.random.Generator) -> np.ndarray:
-    """The uniform distribution; but hidden variables would stay symmetric there."""
-    return rng.normal(0, 0.5, family.n_parameters) if hidden else np.zeros(family.n_parameters)
-
-
 class FieldProblem(EMProblem):
     """EM whose M-step fits the expected counts as if they were complete."""
 
@@ -48,7 +43,9 @@ class FieldProblem(EMProblem):
         self._scales = np.ones(family.n_parameters)
 
     def start(self, rng: np.random.Generator, restart: int) -> np.ndarray:
-        return starting_point(self.family, self.hidden or restart > 0, rng)
+        """First the uniform distribution, unless hidden variables would stay symmetric there."""
+        size = self.family.n_parameters
+        return rng.normal(0, 0.5, size) if self.hidden or restart else np.zeros(size)
 
     def expect(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
         engine, potentials = self.family.engine, self.family.potentials(parameters)

@@ -34,7 +34,8 @@ class MarkovNetworkEstimator(FieldEstimator):
     method
         ``"ml"`` is maximum likelihood, with exact gradients where the graph allows and else sampled ones, on
         which ``"sampled"`` insists. ``"pseudolikelihood"`` is quick on any graph. ``"auto"`` is exact
-        maximum likelihood where that is quick, and otherwise pseudo-likelihood.
+        maximum likelihood where that is quick, and otherwise pseudo-likelihood; with hidden variables it
+        is ``"ml"``.
     prior_sd
         The standard deviation of a Gaussian prior of mean zero on each log-potential. None is no prior.
     penalty
@@ -97,7 +98,8 @@ class MarkovNetworkEstimator(FieldEstimator):
         """Learn from a table. `y` is ignored."""
         structure, states = self.structure, None
         if isinstance(structure, MarkovNetwork):
-            structure, states = [f.variables for f in structure.factors if f.variables], structure.states
+            states = structure.states
+            structure = [factor.variables for factor in structure.factors if factor.variables]
         table = read_first(X, sample_weight, self.latent, states)
         data = as_data(table)
         options, rng = self._begin(data)

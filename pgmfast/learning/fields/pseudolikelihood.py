@@ -10,15 +10,12 @@ from pgmfast._kernels import wires
 from pgmfast.core.config import check_memory
 from pgmfast.core.errors import TooLargeError
 from pgmfast.core.parallel import parallel_map, parallel_sum, split
-from pgmfast.core.progress import Progress
 from pgmfast.core.rows import Rows
 from pgmfast.inference.factor_graph import FactorGraph
-from pgmfast.learning.counting import count
-from pgmfast.learning.fields.family import Estimate, Family
 
 
 class Blankets:
-    """For each variable: itself and its neighbours (`variables`), and its axes in the factors (`incident`)."""
+    """For each variable: itself and its neighbours (`variables`), and its axes in factors (`incident`)."""
 
     def __init__(self, graph: FactorGraph):
         self.graph, members = graph, graph.scope_variables.astype(np.int64)
@@ -73,19 +70,6 @@ class PseudoLikelihood:
             ), gradient
 
         return parallel_sum(evaluate, self._batches)
-
-
-def fit_pseudolikelihood(
-    family: Family,
-    blankets: Blankets,
-    rows: Rows,
-    start: np.ndarray,
-    max_iter: int,
-    tol: float,
-    progress: Progress | None = None,
-) -> Estimate:
-    shares = count(family.graph, rows) / rows.total_weight
-    return family.maximise(PseudoLikelihood(blankets, rows), shares, start, max_iter, tol, progress)
 
 
 def row_shares(rows: Rows) -> np.ndarray:

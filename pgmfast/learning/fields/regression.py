@@ -22,7 +22,7 @@ class Point(NamedTuple):
 
 
 class Regression:
-    """Contexts with their `features` (features, contexts), observed `states` and `weights`, which add up to 1.
+    """Contexts with their `features` (features, contexts), observed `states` and `weights` that sum to 1.
 
     The logits are ``contrasts @ coefficients.T @ features``. `n_rows` sets how finely losses matter.
     """
@@ -82,10 +82,13 @@ class Regression:
         square.flat[:: len(gradient) + 1] += self._ridge
         return gradient + self._ridge * point.coefficients, square
 
-    def solve(self, start: np.ndarray, penalty: float = 0.0) -> tuple[Point, np.ndarray]:
-        """The least loss plus `penalty` times each predictor's length and root size; and the Hessian near it."""
+    def solve(self, start: np.ndarray, penalty: float = 0.0, n_free: int = 1) -> tuple[Point, np.ndarray]:
+        """The best point, and the Hessian near it.
+
+        All but the first `n_free` groups pay `penalty` times their length and the root of their size.
+        """
         penalties = penalty * np.sqrt(self.sizes)
-        penalties[0] = 0
+        penalties[:n_free] = 0
 
         def shrinkage(coefficients: np.ndarray) -> float:
             return float(penalties @ self.lengths(coefficients)) if penalty else 0.0
@@ -111,11 +114,11 @@ class Regression:
                 break
         return point, hessian
 
-    def prune(self, start: np.ndarray, costs: np.ndarray) -> tuple[float, np.ndarray]:
+    def prune(self, start: np.ndarray, costs: np.ndarray) -> tuple[Point, np.ndarray]:
         """Fit without penalty, and drop predictors one by one while their gain is less than their cost.
 
-        Returns the total loss plus the costs of those kept, and each group's gain in log-likelihood (0 if
-        dropped). Wald's statistic proposes a drop, and a new fit decides, as the statistic vanishes for a
+        Returns the fit on those kept, and each group's gain in log-likelihood (0 if dropped).
+        Wald's statistic proposes a drop, and a new fit decides, as the statistic vanishes for a
         perfect predictor.
         """
         regression, kept = self, np.arange(len(costs))
@@ -137,7 +140,7 @@ class Regression:
                 regression, kept, point, hessian = smaller, kept[others], refit, new_hessian
         all_gains = np.zeros(len(costs))
         all_gains[kept] = gains
-        return self.n_rows * point.loss + costs[kept].sum(), all_gains
+        return point, all_gains
 
     def _wald_gains(self, coefficients: np.ndarray, covariance: np.ndarray) -> np.ndarray:
         if len(coefficients) == len(self.sizes):

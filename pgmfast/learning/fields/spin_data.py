@@ -9,7 +9,6 @@ import numpy as np
 
 from pgmfast.core.errors import DataError, listing
 from pgmfast.core.labels import Label, States
-from pgmfast.core.rows import Rows
 from pgmfast.data.blocks import MemoryBlocks
 from pgmfast.data.encoding import encode, encode_for
 from pgmfast.data.weights import as_weights

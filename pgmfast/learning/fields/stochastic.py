@@ -14,7 +14,7 @@ from pgmfast.inference.factor_graph import FactorGraph, Potentials
 from pgmfast.inference.gibbs import RowResampler
 from pgmfast.learning.counting import count
 from pgmfast.learning.fields.family import Estimate, Family
-from pgmfast.learning.fields.pseudolikelihood import Blankets, fit_pseudolikelihood
+from pgmfast.learning.fields.pseudolikelihood import Blankets, PseudoLikelihood
 
 _FEWEST_CELLS = 2**16  # small tables are imputed several times over, which averages out noise cheaply
 _MOST_COPIES = 200_000  # a heavy row is imputed once per unit of weight, up to this many copies in all
@@ -55,6 +55,20 @@ class Imputation:
             )
             self.completed = replace(self.rows, columns=columns)
 
+    def break_symmetry(self, hidden: np.ndarray, blankets: Blankets) -> None:
+        """Make each hidden variable a noisy copy of some neighbours: pure noise would be a saddle point."""
+        columns, cards = complete_columns(self.completed), self.rows.cards
+        for variable in np.flatnonzero(hidden).tolist():
+            neighbours = blankets.variables[blankets.starts[variable] : blankets.starts[variable + 1]]
+            copy, n_values = np.zeros(self.rows.n_rows, dtype=np.int64), 1
+            for other in self.rng.permutation(neighbours[~hidden[neighbours]]):
+                if n_values < cards[variable]:
+                    copy, n_values = copy * cards[other] + columns[other], n_values * cards[other]
+            if n_values > 1:
+                np.copyto(
+                    columns[variable], copy % cards[variable], "unsafe", self.rng.random(len(copy)) < 0.7
+                )
+
     def _guess(self, column: np.ndarray | None, card: int) -> np.ndarray:
         """Blanks drawn from the column's own values."""
         if column is None or not (seen := column[column >= 0]).size:
@@ -88,10 +102,13 @@ class StochasticEM:
         # One unlucky draw must not empty a cell for good, so there is always some prior.
         weak = 1 / (_WEAK_PRIOR_SD**2 * imputation.independent_weight)
         self._guarded = replace(family, precision=family.precision or weak)
+        # Fixed units keep the parameters from wandering in directions that leave the distribution unchanged.
+        self._first_shares = self.shares()
 
     def fit(self, start: np.ndarray, max_iter: int = 15) -> np.ndarray:
         rows, tol = self.imputation.completed, 0.03 / self.imputation.independent_weight**0.5
-        return fit_pseudolikelihood(self._guarded, self.blankets, rows, start, max_iter, tol).parameters
+        objective = PseudoLikelihood(self.blankets, rows)
+        return self._guarded.maximise(objective, self._first_shares, start, max_iter, tol).parameters
 
     def step(self, parameters: np.ndarray) -> np.ndarray:
         self.imputation.renew(self.resample, self.family.potentials(parameters))
@@ -101,8 +118,7 @@ class StochasticEM:
         return cell_shares(self.family.graph, self.imputation.completed)
 
     def run(self, start: np.ndarray, max_iter: int) -> Estimate:
-        start = self.step(start)
-        scales = self.family.scales(self.shares())
+        scales = self.family.scales(self._first_shares)
         return average_when_steady(self.step, start, scales, self.imputation, 10, max_iter)
 
 

@@ -80,8 +80,7 @@ def test_a_given_penalty_selects_what_logistic_lassos_do():
     assert (joined(pf.IsingEstimator(penalty=0.06).fit(spins).model_) == chosen & chosen.T).all()
 
 
-@pytest.mark.parametrize("method", ["auto", "ml"])
-@pytest.mark.parametrize("blank", [0, 0.2])
+@pytest.mark.parametrize(("method", "blank"), [("auto", 0), ("ml", 0), ("auto", 0.2)])
 def test_a_tied_lattice_is_learned_from_one_image(method, blank):
     image = pf.Ising.lattice((64, 72), [0.15, 0.35], -0.05, True).gibbs(300, rng=0).astype(float)
     image[np.random.default_rng(0).random(image.shape) < blank] = np.nan

@@ -109,7 +109,7 @@ def test_stochastic_fits_of_blanks_come_near_the_maximum(method):
     assert best - 1 < fit.log_likelihood_ <= best
 
 
-@pytest.mark.parametrize("method", ["ml", "sampled", "pseudolikelihood"])
+@pytest.mark.parametrize("method", ["auto", "sampled"])
 def test_a_hidden_variable_explains_what_its_neighbours_share(method):
     rng = np.random.default_rng(0)
     items = (rng.random((2000, 1)) < 0.4) ^ (rng.random((2000, 4)) < 0.15)
@@ -117,7 +117,7 @@ def test_a_hidden_variable_explains_what_its_neighbours_share(method):
     fit = pf.MarkovNetworkEstimator(star, method, latent={"h": 2}, random_state=0).fit(items)
     latent_class = pf.BayesianNetworkEstimator(star, "ml", latent={"h": 2}, random_state=0).fit(items)
     assert fit.log_likelihood_ == pytest.approx(
-        latent_class.log_likelihood_, abs=1e-2 if method == "ml" else 1
+        latent_class.log_likelihood_, abs=1e-2 if method == "auto" else 1
     )
 
 
@@ -187,6 +187,7 @@ def test_scikit_learn_conventions():
         ({"prior_sd": 0}, "prior_sd"),
         ({"penalty": -1}, "penalty"),
         ({"latent": {"h": 2}}, "need a structure"),
+        ({"structure": [("h", "a")], "latent": {"h": 2}, "method": "pseudolikelihood"}, "never observed"),
         ({"structure": [], "latent": {"h": 2}}, "no neighbour"),
     ],
 )
