@@ -21,6 +21,7 @@ from pgmfast._kernels.point_tree cimport (
 )
 from pgmfast._kernels.proxy_points cimport MAX_ORDER, MAX_PROXY_AXES, Proxies, ProxyTable
 
+cdef Py_ssize_t FEWEST_AXES_TO_SHARE = 12  # in fewer, boxes and balls are tight enough
 cdef double SHARE = 0.125  # of the tolerance that is left, the most that one node may use
 cdef double PROXY_ROUNDING = 16 * DBL_EPSILON  # proxies' weights have mixed signs, so their sum cancels
 
@@ -34,6 +35,8 @@ cdef struct Sums:
     const double* node_weights
     const double* log_node_weights
     const int64_t* own  # per query: the point of which one unit of weight is left out, or -1
+    bint share_bounds   # whether one query's result may rule a leaf out for its neighbours
+    double apart[GROUP][GROUP]  # if so, the distances between the group's queries
     double factorial    # of the proxies' order
     # The accounts. Totals and errors are in units of exp(shift).
     double shifts[GROUP]
@@ -56,11 +59,14 @@ def log_sums(
     sums.weights, sums.log_weights = &weights[0], &log_weights[0]
     sums.node_weights, sums.log_node_weights = &node_weights[0], &log_nodes[0]
     sums.own = NULL if own is None else <int64_t*> &own[0]
+    sums.share_bounds = tiles != NULL and not exponential and walker.walk.n_axes >= FEWEST_AXES_TO_SHARE
     sums.factorial = tgamma(proxies.order + 1) if proxies else 1
     with nogil:
         while walker.next_group():
             for lane in range(GROUP):
                 sums.shifts[lane], sums.totals[lane], sums.errors[lane] = -DBL_MAX, 0, 0
+            if sums.share_bounds:
+                measure_group(&sums)
             sum_group(&sums, tiles, proxies)
             for lane in range(sums.walk.size):
                 out[sums.walk.queries[lane]] = sums.shifts[lane] + log(sums.totals[lane])
@@ -76,7 +82,7 @@ cdef void sum_group(Sums* sums, const Tiles* tiles, const Proxies* proxies) noex
         while rest:
             first = pop_vector(&rest)
             pf_store(walk.gaps + first, box_distance(walk, first, False, False))
-            skip_negligible(sums, first)
+            skip_negligible(sums, first, log_ceilings(sums, first))
         if proxies and proxies.slots[walk.node] >= 0:
             rest = wanted = walk.active & ~owners_in_node(walk, sums.own)
             while rest:
@@ -134,9 +140,9 @@ cdef inline void settle(
     sums.walk.active &= ~(lanes << first)
 
 
-cdef inline void skip_negligible(Sums* sums, Py_ssize_t first) noexcept nogil:
+cdef inline void skip_negligible(Sums* sums, Py_ssize_t first, pf_vec log_ceiling) noexcept nogil:
     """In a vector of lanes, drop the queries that can afford to count the whole node as error."""
-    cdef pf_vec ceiling = in_units(sums, first, log_ceilings(sums, first))
+    cdef pf_vec ceiling = in_units(sums, first, log_ceiling)
     cdef uint64_t affordable = pf_vec_below(ceiling, allowances(sums, first))
     settle(sums, first, affordable & in_vector(sums.walk.active, first), pf_splat(0), ceiling)
 
@@ -170,16 +176,51 @@ cdef void multiply_leaf(Sums* sums, const Tiles* tiles) noexcept nogil:
         first = pop_vector(&rest)
         gap = pf_vec_max(pf_vec_sqrt(pf_load(norms + first)) - radius * (1 + 1e-12), pf_splat(0))
         pf_store(walk.gaps + first, gap * gap)
-        skip_negligible(sums, first)
+        skip_negligible(sums, first, log_ceilings(sums, first))
     while walk.active:
         for i in range(multiply_next(walk, tiles, &walk.active, lanes, &products[0])):
             lane = lanes[i]
             terms, offset = products + i * LEAF_BUFFER, norms[lane] / -2
             doubt = precision * (sqrt(norms[lane]) + radius) ** 2
+            if sums.share_bounds and i == 0:
+                skip_like(sums, lane, terms, norms, radius, doubt)
             if sums.exponential:
                 offset, doubt = 0, doubt * take_roots(sums, terms, norms[lane])
             if not add_terms(sums, lane, terms, offset, doubt):
                 subtract_leaf(sums, lane)
+
+
+cdef void measure_group(Sums* sums) noexcept nogil:
+    cdef const Walk* walk = sums.walk
+    cdef Py_ssize_t lane, vector, axis, at, first
+    cdef pf_vec total, step
+    for lane in range(walk.size):
+        for vector in range((walk.size + PF_WIDTH - 1) // PF_WIDTH):
+            first, total = vector * PF_WIDTH, pf_splat(0)
+            for axis in range(walk.n_axes):
+                at = axis * LANE_STRIDE
+                step = pf_load(walk.lanes + at + first) - walk.lanes[at + lane]
+                step = step + (pf_load(walk.lane_residues + at + first) - walk.lane_residues[at + lane])
+                total = total + step * step
+            pf_store(&sums.apart[lane][first], pf_vec_sqrt(total))
+
+
+cdef inline void skip_like(
+    Sums* sums, Py_ssize_t lane, const double* products, const double* norms, double radius, double doubt
+) noexcept nogil:
+    """Rule the leaf out for queries q near the lane's query a, by q . x <= a . x + |q - a| radius.
+
+    In many dimensions this is far tighter than the leaf's ball, whose bound is q . x <= |q| radius.
+    """
+    cdef const Node* leaf = sums.walk.nodes + sums.walk.node
+    cdef Py_ssize_t first, count = leaf.stop - leaf.start
+    cdef double most = largest_term(products, (count + PF_WIDTH - 1) // PF_WIDTH) + log(count) + 2 * doubt
+    cdef uint64_t rest = sums.walk.active if doubt < 0.01 else 0
+    cdef pf_vec slack
+    while rest:
+        first = pop_vector(&rest)
+        slack = pf_load(&sums.apart[lane][first]) * (radius * (1 + 1e-12))
+        skip_negligible(sums, first, (slack + most) - pf_load(norms + first) * 0.5)
 
 
 cdef inline double take_roots(const Sums* sums, double* terms, double norm) noexcept nogil:

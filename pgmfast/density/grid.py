@@ -15,6 +15,7 @@ from itertools import count
 import numpy as np
 
 from pgmfast._kernels import bin_counts
+from pgmfast.core.blas import single_threaded_blas
 from pgmfast.core.config import check_memory, get_config
 from pgmfast.core.rows import Points
 from pgmfast.data.blocks import MemoryBlocks
@@ -65,6 +66,7 @@ def _lattice_steps(
     return steps if fits and lattice_ns < tree_ns else None
 
 
+@single_threaded_blas()  # the products are too small to repay BLAS's own threads
 def _smooth_lattice(
     sums: KernelSum, support: Support, ends: Extent, axes: Sequence[np.ndarray], steps: np.ndarray
 ) -> np.ndarray:

@@ -34,8 +34,8 @@ def test_far_tail_of_two_points():
         (2, 6000, 400, 0.5),
         (2, 500, 24, 1e-3),
         (5, 1000, 24, 0.2),
-        (16, 700, 30, 3),
-        (64, 600, 24, 0.05),
+        (16, 1500, 130, 1.5),
+        (64, 900, 130, 0.05),
     ],
 )
 def test_gaussian_sums_near_and_far(kind, d, n, n_queries, h):
