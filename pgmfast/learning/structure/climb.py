@@ -15,7 +15,7 @@ from pgmfast.learning.structure.edges import Parents, matrix_of
 _LOOKAHEAD = 8  # moves; a wrong guess costs only its counting
 
 
-class Climb:
+class GraphClimb:
     """A graph, with the gain from toggling each of its possible edges."""
 
     def __init__(self, cache: ScoreCache, start: Parents):
@@ -50,13 +50,11 @@ class Climb:
             around += [(child, variable) for child in np.flatnonzero(edges[:, variable]).tolist()]
             for child, parent in around:
                 if self.gains[child, parent] > -np.inf:
-                    flip = self.gains[parent, child] > -np.inf and self.graph.stays_acyclic(
-                        child, parent, True
-                    )
-                    self._make(child, parent, flip)
+                    flip = self.graph.stays_acyclic(child, parent, True)
+                    self._make(child, parent, flip and self.gains[parent, child] > -np.inf)
 
     def _make(self, child: int, parent: int, flip: bool) -> None:
-        toggles = [(child, parent), (parent, child)][: 1 + flip]
+        toggles = [(child, parent), (parent, child)] if flip else [(child, parent)]
         for head, tail in toggles:
             self.graph.toggle(head, tail)
             self.guessed[head] = -1

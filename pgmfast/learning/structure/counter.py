@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ _CELLS_PER_PASS = 2**22  # over rows that are not in memory
 _BITSET_BYTES = 2**27  # past this, only columns with few states get bitsets
 _HISTOGRAM_CELLS = 1200  # filling a histogram costs about as much as counting this many cells on bitsets
 _FEW_STATES, _MANY_STATES = 16, 127
+_NS_PER_ROW, _NS_PER_CELL = 0.7, 3  # to fill a histogram; to score a table
 
 
 class Tables(NamedTuple):
@@ -114,12 +115,15 @@ class Counter:
         return summaries
 
     def _cut(self, tables: Tables, sizes: np.ndarray, small: bool) -> list[Chunk]:
+        """Chunks of even cost, which goes by cells on bitsets and by tables for histograms."""
         if not len(sizes):
             return []
         starts = np.zeros(len(sizes) + 1, dtype=np.int64)
         np.cumsum(sizes, out=starts[1:], dtype=np.int64)
-        n_cells, per_histogram = int(starts[-1]), 0.7 * self.n_rows
-        ns = 3 * n_cells + per_histogram * (n_cells / self.most_small_cells if small else len(sizes))
+        n_cells, per_histogram = int(starts[-1]), _NS_PER_ROW * self.n_rows
+        ns = _NS_PER_CELL * n_cells + per_histogram * (
+            n_cells / self.most_small_cells if small else len(sizes)
+        )
         spans = split(n_cells if small else len(sizes), ns / (n_cells if small else len(sizes)))
         if len(spans) == 1 and n_cells <= _CELLS_PER_CHUNK:
             return [Chunk(tables, starts, small)]
@@ -138,7 +142,9 @@ class Counter:
             return summary(chunk, counts if self.scale == 1 else counts * self.scale)
 
         if (blocks := self.resident) is not None:
-            return parallel_map(lambda chunk: finish(chunk, _add(b.count(chunk) for b in blocks)), chunks)
+            return parallel_map(
+                lambda chunk: finish(chunk, reduce(np.add, (block.count(chunk) for block in blocks))), chunks
+            )
         summaries = []
         for batch in _passes(chunks):
             counts = self.blocks.sum(partial(_count_block, batch, self.has_bitsets))
@@ -212,13 +218,6 @@ def count_blanks(rows: Rows) -> np.ndarray:
 def find_latent(table: EncodedTable) -> np.ndarray:
     """Which variables have no column at all."""
     return table.blocks.sum(lambda rows: np.array([codes is None for codes in rows.columns]))
-
-
-def _add(counts: Iterator[np.ndarray]) -> np.ndarray:
-    total = next(counts)
-    for more in counts:
-        total += more
-    return total
 
 
 def _passes(chunks: list[Chunk]) -> Iterator[list[Chunk]]:

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 import numpy as np
 
 from pgmfast._kernels.subset_search import choose_last, inherit
-from pgmfast._kernels.table_scores import sum_cells
 from pgmfast.core.config import check_memory
 from pgmfast.core.errors import TooLargeError
 from pgmfast.core.labels import Label
@@ -140,6 +139,4 @@ class SubsetScores:
         self.terms[masks] = self.score.counter.summarise(self._terms, bases, base_of, extras)
 
     def _terms(self, chunk: Chunk, counts: np.ndarray) -> np.ndarray:
-        priors = self.score.cell_priors(np.diff(chunk.starts))
-        scaled = [None if priors is None else priors * factor for factor in self.prior_factors]
-        return np.column_stack([sum_cells(counts, chunk.starts, each) for each in scaled])
+        return np.column_stack([self.score.table_terms(chunk, counts, each) for each in self.prior_factors])

@@ -10,7 +10,7 @@ from pgmfast.core.labels import Label
 from pgmfast.core.progress import Progress
 from pgmfast.core.random import RandomLike
 from pgmfast.learning.structure.cache import ScoreCache
-from pgmfast.learning.structure.climb import Climb
+from pgmfast.learning.structure.climb import GraphClimb
 from pgmfast.learning.structure.constraints import Constraints, check_count
 from pgmfast.learning.structure.edges import Edges, Parents
 from pgmfast.learning.structure.scores import LocalScore, ScoreName
@@ -58,9 +58,9 @@ class HillClimbing(ScoreSearch):
         tabu, n_restarts = check_count("tabu", self.tabu), check_count("n_restarts", self.n_restarts)
         cache = ScoreCache(score, constraints)
         with Progress("Hill climbing") as progress:
-            best_score, best = Climb(cache, start).run(tabu, progress)
+            best_score, best = GraphClimb(cache, start).run(tabu, progress)
             for _ in range(n_restarts):
-                climb = Climb(cache, best)
+                climb = GraphClimb(cache, best)
                 climb.disturb(rng)
                 total, parents = climb.run(tabu, progress)
                 if total > best_score + score.tolerance:

@@ -19,7 +19,7 @@ from pgmfast.core.parallel import parallel_map
 from pgmfast.core.progress import Progress
 from pgmfast.core.random import RandomLike, draw_seed
 from pgmfast.learning.structure.cache import ScoreCache
-from pgmfast.learning.structure.climb import Climb
+from pgmfast.learning.structure.climb import GraphClimb
 from pgmfast.learning.structure.constraints import Constraints, check_room
 from pgmfast.learning.structure.edges import Edges, Parents
 from pgmfast.learning.structure.scores import LocalScore, ScoreName
@@ -72,7 +72,7 @@ class OrderSearch(ScoreSearch):
         check_room(constraints.required, _MOST_REQUIRED, constraints.names, f"the limit is {_MOST_REQUIRED}")
         cache, n = ScoreCache(score, constraints), len(start)
         with Progress("Searching orders") as progress:
-            best_score, best = Climb(cache, start).run(progress=progress)
+            best_score, best = GraphClimb(cache, start).run(progress=progress)
             allowance = max(_LEAST_WORK, _WORK_PER_FAMILY * n * (n + sum(map(len, best))))
             walks, idle = Walks(cache, best, draw_seed(rng)), 0
             while idle < effort * _PATIENCE and walks.work < effort * allowance:
@@ -82,7 +82,7 @@ class OrderSearch(ScoreSearch):
                     best_score, best, idle = total, parents, 0
                 progress.advance(note=f"score {best_score:.1f}")
             # A variable's known sets draw on a limited pool of parents, which one more climb makes up for.
-            return Climb(cache, best).run(progress=progress)[1]
+            return GraphClimb(cache, best).run(progress=progress)[1]
 
 
 class Walks:

@@ -14,7 +14,7 @@ from pgmfast.core.errors import ModelError, check_choice, listing, warn
 from pgmfast.core.labels import Label
 from pgmfast.data.table import EncodedTable
 from pgmfast.learning.structure.cache import ScoreCache
-from pgmfast.learning.structure.climb import Climb
+from pgmfast.learning.structure.climb import GraphClimb
 from pgmfast.learning.structure.constraints import Constraints, check_count
 from pgmfast.learning.structure.counter import Counter, find_latent
 from pgmfast.learning.structure.edges import Edges, Parents, matrix_of, parents_of
@@ -104,7 +104,9 @@ def _within_limits(parents: Parents, counter: Counter, constraints: Constraints)
     if not (crowded := crowded | huge).any():
         return parents
     choices = replace(constraints, allowed=found & crowded[:, None])
-    _, chosen = Climb(ScoreCache(LocalScore(counter, "aic"), choices), constraints.required_parents).run()
+    _, chosen = GraphClimb(
+        ScoreCache(LocalScore(counter, "aic"), choices), constraints.required_parents
+    ).run()
     return [chosen[child] if crowded[child] else own for child, own in enumerate(parents)]
 
 

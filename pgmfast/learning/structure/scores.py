@@ -61,7 +61,20 @@ class LocalScore:
         return self.counter.summarise(self._score, families, family_of, extras)
 
     def graph(self, parents: Sequence[Sequence[int]]) -> float:
-        return math.fsum(self.families(np.arange(len(parents)), self.counter.pad(parents)))
+        """A whole graph's score. Terms cancel exactly, so that equivalent graphs agree to the last bit."""
+        counter, n = self.counter, len(parents)
+        if self.k2:
+            return math.fsum(self.families(np.arange(n), counter.pad(parents)))
+        families = [sorted([*own, child]) for child, own in enumerate(parents)]
+        scopes = counter.pad([*families, *map(sorted, parents)])
+        terms = counter.summarise(self.table_terms, scopes, np.arange(2 * n), np.full(2 * n, n))
+        cells = counter.cells(scopes)
+        return math.fsum([*terms[:n], *-terms[n:], -self.cost * (cells[:n].sum() - cells[n:].sum())])
+
+    def table_terms(self, chunk: Chunk, counts: np.ndarray, prior_factor: float = 1) -> np.ndarray:
+        """T of each table, with its cells' prior counts multiplied by `prior_factor`."""
+        priors = self._cell_priors(np.diff(chunk.starts))
+        return sum_cells(counts, chunk.starts, None if priors is None else priors * prior_factor)
 
     def worth_adding(self, children: np.ndarray, cells: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """Whether each variable might raise the score of each family, whose table has `cells`, as a parent.
@@ -79,7 +92,7 @@ class LocalScore:
     def penalty(self, cells: np.ndarray, n_states: np.ndarray) -> np.ndarray:
         return cells * (self.cost * (n_states - 1) / n_states)
 
-    def cell_priors(self, cells: np.ndarray) -> np.ndarray | None:
+    def _cell_priors(self, cells: np.ndarray) -> np.ndarray | None:
         """The prior count of each cell, in tables of these sizes."""
         if not self.bayesian:
             return None
@@ -98,7 +111,7 @@ class LocalScore:
     def _score(self, chunk: Chunk, counts: np.ndarray) -> np.ndarray:
         starts, n_states = chunk.starts, chunk.tables.widths
         cells = starts[1:] - starts[:-1]
-        priors = self.cell_priors(cells)
+        priors = self._cell_priors(cells)
         totals, total_starts = row_totals(counts, starts, n_states)
         parent_terms = sum_cells(totals, total_starts, None if priors is None else priors * n_states)
         return sum_cells(counts, starts, priors) - parent_terms - self.penalty(cells, n_states)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from pgmfast.core.config import check_memory
 from pgmfast.core.errors import DataError, warn
 from pgmfast.core.labels import Label, Labels
 from pgmfast.core.random import RandomLike, as_generator
@@ -20,6 +21,7 @@ from pgmfast.learning.structure.equivalence import EquivalenceClass, equivalence
 from pgmfast.learning.structure.scores import LocalScore, ScoreName, check_score
 from pgmfast.learning.structure.structural_em import StructuralEM
 
+_BYTES_PER_PAIR = 64  # of variables: gains, cached scores and constraints
 _FEW_BLANKS = 0.005  # of any one column
 
 
@@ -62,6 +64,7 @@ class Search(BaseEstimator):
 
     def constraints(self, names: Labels) -> Constraints:
         """The prior knowledge in the options, checked against these variables."""
+        check_memory(_BYTES_PER_PAIR * len(names) ** 2, f"A search over {len(names):,} variables")
         return make_constraints(names, self.required, self.forbidden, self.tiers, self.max_parents)
 
     def _learn(self, table: EncodedTable, rng: np.random.Generator) -> Structure:

@@ -130,7 +130,7 @@ class Skeleton:
         if max_conditioning is not None or size <= _ALWAYS_TRIED:
             return True
         n_tests = sum(math.comb(degree, size) * (degree - size) for degree in degrees)
-        allowed = _MOST_TESTS + _MORE_TESTS_PER_VARIABLE * len(degrees)
+        allowed: float = _MOST_TESTS + _MORE_TESTS_PER_VARIABLE * len(degrees)
         if (self.history[-1] == self.adjacent).all():
             allowed /= _IDLE_FACTOR
         n_cells = sum(card * _product_sum(cards[own], size + 1) for card, own in zip(cards, self.adjacent))

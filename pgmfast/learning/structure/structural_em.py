@@ -24,7 +24,7 @@ from pgmfast.learning.em import run_em
 from pgmfast.learning.network.problem import NetworkProblem, directed_graph, table_rows
 from pgmfast.learning.priors import BDeu
 from pgmfast.learning.structure.cache import ScoreCache
-from pgmfast.learning.structure.climb import Climb
+from pgmfast.learning.structure.climb import GraphClimb
 from pgmfast.learning.structure.constraints import Constraints
 from pgmfast.learning.structure.counter import Counter
 from pgmfast.learning.structure.edges import Parents, matrix_of, parents_of
@@ -100,7 +100,7 @@ class StructuralEM:
         completed, counter = self._complete(model)
         score = LocalScore(counter, "aic")
         score.cost = max(1.0, math.log(counter.n_variables) / 2 - 1)  # more pairs, more chance dependences
-        climb = Climb(ScoreCache(score, self.constraints), model.parents)
+        climb = GraphClimb(ScoreCache(score, self.constraints), model.parents)
         return self._fit(self._tractable(climb.run()[1], score), completed)
 
     def _complete(self, model: Model) -> tuple[Blocks[Rows], Counter]:

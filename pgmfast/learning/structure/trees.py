@@ -5,25 +5,6 @@ import numpy as np
 from pgmfast._kernels.spanning_tree import maximum_spanning_forest
 
 
-def mutual_information(pair_counts: np.ndarray, state_starts: np.ndarray) -> np.ndarray:
-    """The mutual information in nats of every pair of variables, as an (..., n, n) array.
-
-    The last two axes of `pair_counts` run over all states of all variables, cut by `state_starts`, so that
-    block (i, j) is the table of variables i and j. Each block has its own margins and total.
-    """
-    starts = state_starts[:-1]
-
-    def n_log_n(counts: np.ndarray) -> np.ndarray:
-        return counts * np.log(np.where(counts > 0, counts, 1))
-
-    margins = np.add.reduceat(pair_counts, starts, axis=-1)
-    totals = np.add.reduceat(margins, starts, axis=-2)
-    joint = np.add.reduceat(np.add.reduceat(n_log_n(pair_counts), starts, axis=-1), starts, axis=-2)
-    single = np.add.reduceat(n_log_n(margins), starts, axis=-2)
-    information = joint - (single + single.swapaxes(-1, -2)) + n_log_n(totals)
-    return np.maximum(information, 0) / np.where(totals > 0, totals, 1)
-
-
 def spanning_forest(weights: np.ndarray, root: int = 0, tolerance: float = 1e-12) -> np.ndarray:
     """Each node's parent (-1 for a root) in a maximum spanning forest of symmetric `weights`.
 

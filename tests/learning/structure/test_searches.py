@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 import pgmfast as pf
 from oracles.structure import all_graphs, blanked, is_acyclic, random_table, scorer
-from pgmfast.learning.structure.trees import best_branching, mutual_information
+from pgmfast.learning.structure.trees import best_branching
 
 SCORED = [pf.HillClimbing, pf.OrderSearch, pf.ExactSearch, pf.ChowLiu]
 SEARCHES = [*SCORED, pf.PC]
@@ -113,14 +113,6 @@ def test_best_branching_matches_enumeration():
         chosen = np.where(parents < 0, range(5), parents)
         assert (forests == chosen).all(axis=1).any()
         assert gains[range(5), chosen].sum() == gains[range(5), forests].sum(axis=1).max()
-
-
-def test_mutual_information_is_the_gain_of_an_edge():
-    data, _ = random_table(np.random.default_rng(9), 2, 100)
-    one_hot = [codes[:, None] == np.unique(codes) for codes in data.values()]
-    stacked, value = np.hstack(one_hot).astype(float), scorer(data, "loglik")
-    found = mutual_information(stacked.T @ stacked, np.cumsum([0, *(part.shape[1] for part in one_hot)]))
-    assert 100 * found[0, 1] == pytest.approx(value([(0, 1)]) - value([]))
 
 
 @pytest.mark.parametrize("kind", SEARCHES)

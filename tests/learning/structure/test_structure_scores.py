@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import pgmfast as pf
-from oracles.structure import blanked, edges_of_model_string, random_table, scorer
+from oracles.structure import all_graphs, blanked, edges_of_model_string, random_table, scorer
 from pgmfast.core.rows import Rows
 from pgmfast.data.blocks import MemoryBlocks
 from pgmfast.learning.structure.counter import Counter
@@ -101,3 +101,10 @@ def test_refusals():
         pf.structure_score([], blanked(rng, data, 0.3), "k2")
     with pytest.raises(pf.TooLargeError):
         pf.structure_score([(v, 0) for v in range(1, 70)], rng.integers(2, size=(50, 70)))
+
+
+@pytest.mark.parametrize("score", ["bic", "bdeu"])
+def test_equivalent_graphs_score_exactly_alike(score):
+    data = pf.Dataset(random_table(np.random.default_rng(4), 4, 500, max_states=5)[0])
+    complete = [graph for graph in all_graphs((0, 1, 2, 3)) if len(graph) == 6]
+    assert len({pf.structure_score(graph, data, score) for graph in complete}) == 1
