@@ -42,7 +42,7 @@ def partitions(path, count):
     """One file as each of `count` partitions, which the workers read for themselves."""
     import pandas as pd
 
-    return pytest.importorskip("dask.dataframe").from_map(pd.read_parquet, [path] * count)
+    return pytest.importorskip("dask.dataframe").from_map(pd.read_pickle, [path] * count)
 
 
 @pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="reads the peak memory from /proc")
@@ -75,7 +75,7 @@ def test_streamed_pass(race, public_data, tmp_path):
 
 def test_two_dask_workers(race, alarm, tmp_path):
     network, frame = alarm
-    frame.to_parquet(path := tmp_path / "part.parquet")
+    frame.to_pickle(path := tmp_path / "part.pickle")
 
     def fit_on(client, count):
         with client.as_current():
@@ -86,7 +86,7 @@ def test_two_dask_workers(race, alarm, tmp_path):
             with client.as_current():
                 em(network, partitions(path, 4).sample(frac=0.001), 1)
         both, alone = race(
-            "EM on two Dask workers, alarm, 10M rows, two passes and the reading",
+            "EM on two Dask workers, alarm, 10M rows, two passes",
             lambda: fit_on(two, 20),
             "pgmfast on one worker",
             lambda: fit_on(one, 20),
@@ -99,7 +99,7 @@ def test_fixed_cost_of_a_dask_pass(alarm, tmp_path):
     """With partitions of 50 rows, a pass is all scheduling, planning and messages."""
     psutil = pytest.importorskip("psutil")
     network, frame = alarm
-    frame[:50].to_parquet(path := tmp_path / "part.parquet")
+    frame[:50].to_pickle(path := tmp_path / "part.pickle")
 
     def cost(count, passes):
         def now():

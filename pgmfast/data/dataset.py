@@ -15,7 +15,7 @@ from pgmfast.data.bins import equal_shares, intervals, is_count
 from pgmfast.data.encoding import encode, encode_frame
 from pgmfast.data.factorize import Factorized, factorize, unwrap
 from pgmfast.data.frames import Frame, Framed, match_names
-from pgmfast.data.reals import reals
+from pgmfast.data.reals import is_whole, reals
 from pgmfast.data.rebuild import Coded, arrow_dictionary, label_array, pandas_categorical, polars_series
 from pgmfast.data.sources import Source, open_table, weighted
 from pgmfast.data.states import Notes, own_codes
@@ -235,4 +235,4 @@ def _needs_bins(frame: Frame, position: int, bins: Any) -> bool:
     if sample.categorical or (not frame.spelling and any(isinstance(x, str | bytes | bool) for x in labels)):
         return False
     values = values[rows]
-    return not is_count(bins) or not np.array_equal(values, np.rint(values)) or len(np.unique(values)) > bins
+    return not is_count(bins) or not is_whole(values) or len(np.unique(values)) > bins

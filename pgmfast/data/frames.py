@@ -58,10 +58,11 @@ class Framed(ABC):
     def _frame(self) -> Frame: ...
 
 
-def is_a(value: Any, library: str, *classes: str) -> bool:
+def is_a(value: object, library: str, *classes: str) -> bool:
     """`isinstance` without importing the library: if nobody has, the value is not one of its objects."""
     module = sys.modules.get(library)
-    return module is not None and _is_subclass(type(value), module, classes)
+    kind: type = type(value)
+    return module is not None and _is_subclass(kind, module, classes)
 
 
 @lru_cache(1024)

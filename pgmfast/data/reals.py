@@ -41,6 +41,10 @@ def reals(frame: Frame, position: int, blank_words: set[str] | None = None) -> n
     return np.concatenate(parts)
 
 
+def is_whole(values: np.ndarray) -> bool:
+    return np.array_equal(values, np.rint(values))
+
+
 def _number(label: Label, spelling: Spelling | None, blank_words: set[str]) -> float:
     if spelling and isinstance(label, str):
         label = clean(label)

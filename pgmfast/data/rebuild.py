@@ -12,6 +12,7 @@ import numpy as np
 from pgmfast.core.labels import Label
 from pgmfast.data.factorize import Factorized
 from pgmfast.data.frames import Frame, is_a, is_masked, map_threaded
+from pgmfast.data.reals import is_whole
 
 
 class Coded(NamedTuple):
@@ -85,16 +86,7 @@ def with_columns(data: Any, frame: Frame, changes: Mapping[int, Coded | np.ndarr
         ]
         return replace(frame, columns=columns, matrix=None)
     if is_a(data, "pandas", "DataFrame"):
-        import pandas as pd
-
-        shares_safely = int(pd.__version__.partition(".")[0]) >= 3  # copy on write
-        result = data.copy(deep=not shares_safely)
-        olds = {j: data.iloc[:, j] for j in changes}
-        for j, column in zip(
-            olds, map_threaded(lambda j: _like(olds[j], changes[j]), list(olds), len(frame))
-        ):
-            result.isetitem(j, column)
-        return result
+        return _pandas_frame(data, changes)
     if is_a(data, "polars", "DataFrame", "LazyFrame"):
         import polars as pl
 
@@ -107,6 +99,17 @@ def with_columns(data: Any, frame: Frame, changes: Mapping[int, Coded | np.ndarr
     if hasattr(data, "__arrow_c_stream__"):
         return _arrow_table(data, frame, _columns_like(frame.columns, changes))
     return _array_like(data, _columns_like(frame.columns, changes))
+
+
+def _pandas_frame(data: Any, changes: Mapping[int, Coded | np.ndarray]) -> Any:
+    import pandas as pd
+
+    copies_on_write = int(pd.__version__.partition(".")[0]) >= 3
+    result = data.copy(deep=not copies_on_write)
+    pairs = [(data.iloc[:, j], new) for j, new in changes.items()]
+    for j, column in zip(changes, map_threaded(lambda pair: _like(*pair), pairs, len(data))):
+        result.isetitem(j, column)
+    return result
 
 
 def _in_frame(frame: Frame, old: Any, new: Coded | np.ndarray) -> Any:
@@ -137,18 +140,13 @@ def _like(old: Any, new: Coded | np.ndarray) -> Any:
         if isinstance(new, Coded):
             return polars_series(new, old.dtype).alias(old.name)
         series = type(old)(old.name, new)
-        return (
-            series.cast(old.dtype) if old.dtype.is_float() or _whole(new, old.dtype.is_integer()) else series
-        )
+        fits = old.dtype.is_float() or (old.dtype.is_integer() and is_whole(new))
+        return series.cast(old.dtype) if fits else series
     if is_a(old, "pyarrow", "Array", "ChunkedArray"):
         return _arrow_array(old.type, new)
     if isinstance(old, list | tuple):
         return type(old)(_numpy_array(np.dtype(object), new).tolist())
     return _numpy_array(np.asarray(old).dtype, new)
-
-
-def _whole(values: np.ndarray, wanted: bool) -> bool:
-    return wanted and bool(np.all(values == np.rint(values)))
 
 
 def _numpy_array(dtype: np.dtype[Any], new: Coded | np.ndarray) -> np.ndarray:
@@ -166,19 +164,13 @@ def _numpy_array(dtype: np.dtype[Any], new: Coded | np.ndarray) -> np.ndarray:
 def _pandas_array(old: Any, new: Coded | np.ndarray) -> Any:
     import pandas as pd
 
-    if is_a(old, "pandas.arrays", "NumpyExtensionArray"):
-        return _numpy_array(np.asarray(old).dtype, new) if old.dtype != "string" else _cast(old, new)
+    if is_a(old, "pandas.arrays", "NumpyExtensionArray") and not isinstance(old.dtype, pd.StringDtype):
+        return _numpy_array(np.asarray(old).dtype, new)
     if not isinstance(new, Coded):
-        fits = old.dtype.kind == "f" or _whole(new, old.dtype.kind in "iu")
+        fits = old.dtype.kind == "f" or (old.dtype.kind in "iu" and is_whole(new))
         return pd.array(new, old.dtype) if fits else new
-    return pandas_categorical(new, old.dtype) if isinstance(old, pd.Categorical) else _cast(old, new)
-
-
-def _cast(old: Any, new: Coded | np.ndarray) -> Any:
-    import pandas as pd
-
-    if not isinstance(new, Coded):
-        return new
+    if isinstance(old, pd.Categorical):
+        return pandas_categorical(new, old.dtype)
     with suppress(ValueError, TypeError, OverflowError, NotImplementedError):
         labels = pd.array(list(new.labels), old.dtype)
         if list(labels) == list(new.labels):
@@ -190,7 +182,7 @@ def _arrow_array(kind: Any, new: Coded | np.ndarray) -> Any:
     import pyarrow as pa
 
     if not isinstance(new, Coded):
-        fits = pa.types.is_floating(kind) or _whole(new, pa.types.is_integer(kind))
+        fits = pa.types.is_floating(kind) or (pa.types.is_integer(kind) and is_whole(new))
         array = pa.array(new)
     elif pa.types.is_dictionary(kind):
         array = arrow_dictionary(new, kind.value_type, kind.ordered)
@@ -214,9 +206,8 @@ def _arrow_table(data: Any, frame: Frame, columns: list[Any]) -> Any:
 
 def _array_like(data: Any, columns: list[np.ndarray]) -> Any:
     if getattr(data, "dtype", None) is not None and data.dtype.names:
-        return np.rec.fromarrays(
-            columns, [(name, c.dtype) for name, c in zip(data.dtype.names, columns)]
-        ).view(np.ndarray)
+        fields = [(name, column.dtype) for name, column in zip(data.dtype.names, columns)]
+        return np.rec.fromarrays(columns, fields).view(np.ndarray)
     kinds = {column.dtype.kind for column in columns}
     stack = np.ma.stack if is_masked(data) else np.stack
     array = stack(columns, axis=1, dtype=object if len(kinds) > 1 else None)

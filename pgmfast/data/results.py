@@ -14,8 +14,9 @@ from pgmfast.data.bins import typical_values
 from pgmfast.data.dataset import Dataset
 from pgmfast.data.encoding import encode_for, map_columns, raw_numbers
 from pgmfast.data.factorize import example_rows
-from pgmfast.data.frames import Frame, as_frame, is_table, match_names
+from pgmfast.data.frames import Frame, as_frame, is_a, is_table, match_names
 from pgmfast.data.numeric import as_points, find_numeric
+from pgmfast.data.reals import is_whole
 from pgmfast.data.rebuild import Coded, label_array, with_columns
 from pgmfast.data.sources import Source, is_dask, is_path, open_table
 from pgmfast.data.states import Notes, own_codes, translate
@@ -48,9 +49,9 @@ def filled_points(
     if is_table(X) or is_path(X) or is_dask(X) or isinstance(X, Source):
         return _rewritten(X, partial(_fill_numbers, columns, function))
     values = function(as_points(X, allow_nan=True).points())
-    return (
-        with_columns(X, as_frame(X), {0: values[:, 0]}) if hasattr(X, "name") else values.reshape(np.shape(X))
-    )
+    if is_a(X, "pandas", "Series") or is_a(X, "polars", "Series"):
+        return with_columns(X, as_frame(X), {0: values[:, 0]})
+    return values.reshape(np.shape(X))
 
 
 def labels_of(codes: np.ndarray, states: Sequence[Label]) -> np.ndarray:
@@ -81,18 +82,15 @@ def _fill_labels(
 ) -> Changes:
     rows = encode_for(frame, states).rows()
     positions = match_names(list(states), frame.names)
-    jobs = {
-        j: (labels, before, after)
-        for j, labels, before, after in zip(positions, states.values(), rows.columns, function(rows))
-        if j is not None
-        and before is not None
-        and after is not None
-        and (frame.spelling or before.min(initial=0) < 0)
-    }
+    jobs = {}
+    for j, labels, before, after in zip(positions, states.values(), rows.columns, function(rows)):
+        if j is None or before is None or after is None:
+            continue
+        if frame.spelling or before.min(initial=0) < 0:
+            jobs[j] = labels, before, after
     work = list(jobs.values())
-    return dict(
-        zip(jobs, map_columns(lambda part, i: _fill_column(part, i, *work[i]), frame.take(list(jobs))))
-    )
+    columns = map_columns(lambda part, i: _fill_column(part, i, *work[i]), frame.take(list(jobs)))
+    return dict(zip(jobs, columns))
 
 
 def _fill_column(
@@ -102,10 +100,7 @@ def _fill_column(
     name, blank = frame.names[position], before < 0
     values = raw_numbers(frame, position, states, Notes())
     if values is not None and states.edges:
-        observed = values[~blank]
-        return np.where(
-            blank, typical_values(states.edges, np.array_equal(observed, np.rint(observed)))[after], values
-        )
+        return np.where(blank, typical_values(states.edges, is_whole(values[~blank]))[after], values)
     if frame.spelling:  # text has no types to keep; it takes the model's, in every block alike
         return Coded(_patched(before, after), states)
     codes, own = own_codes(frame.columns[position], name)

@@ -14,6 +14,7 @@ import pytest
 import pgmfast as pf
 from pgmfast.data import cache, delimited, parquet
 from pgmfast.data.encoding import encode
+from pgmfast.data.numeric import as_points
 
 dd = pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
@@ -142,6 +143,15 @@ def test_batch_calls_keep_the_row_order_and_are_lazy_for_dask(spread):
     assert all(result[name].tolist() == wanted[name].tolist() for name in "abc")
 
 
+def test_categorical_and_numeric_columns_stay_in_step(spread):
+    frame = survey().join(measurements())
+    data = spread(frame)
+    blocks = encode(data, skip=["x", "y"]).blocks.zip(as_points(data, columns=["x"]).blocks)
+    total = blocks.sum(lambda pair: (pair[0].columns[0] == 2) @ pair[1].values[:, 0])
+    assert total == pytest.approx(frame["x"][frame["a"] == "yes"].sum())
+    assert len(spread(frame)) == len(frame)
+
+
 def test_errors_name_the_row_of_the_whole_table(spread):
     with pytest.raises(pf.DataError, match=r"no state 'late' \(row 1199\)"):
         pf.Dataset(spread(survey()), states={"a": ["no", "yes"]})
@@ -238,6 +248,15 @@ def test_a_cluster_keeps_the_blocks_and_gives_each_task_one_thread(client):
         assert len(table.blocks.parts) == 3 and all(
             distributed.futures_of(part) for part in table.blocks.parts
         )
+
+
+def test_lazy_results_are_computed_on_a_cluster(client):
+    model = pf.BayesianNetworkEstimator(EDGES).fit(survey()).model_
+    scores, table = client.compute(
+        [model.logpmf(as_dask(survey())), model.impute(as_dask(survey()))], sync=True
+    )
+    np.testing.assert_allclose(scores, model.logpmf(survey()))
+    pd.testing.assert_frame_equal(table, model.impute(survey()), check_dtype=False)
 
 
 def test_killing_a_worker_in_the_middle_of_a_fit_changes_nothing(client):
