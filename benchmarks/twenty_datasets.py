@@ -18,7 +18,7 @@ from scipy.special import logsumexp, softmax
 import pgmfast as pf
 
 TREE_SIZES = 2, 5, 10, 20, 30
-ENSEMBLE = 8  # mixtures from different starts, of each kind
+ENSEMBLE = 6  # rounds of models from different starts
 
 
 class Candidate(NamedTuple):
@@ -49,24 +49,24 @@ def stacked(candidates):
     return Candidate("average", logsumexp(valid, axis=0, b=weights), logsumexp(test, axis=0, b=weights))
 
 
-def others(splits):
-    """A learned network, and large, quickly fitted mixtures, which overfit alone but average well."""
-    yield fitted(
-        "network",
-        pf.BayesianNetworkEstimator(pf.HillClimbing(score="k2"), prior=0.5, random_state=0),
-        *splits,
-    )
+def others(train, valid, test):
+    """Learned networks, and large, quickly fitted mixtures, which overfit alone but average well."""
+    frame = train.to_pandas()
     for seed in range(ENSEMBLE):
-        options = {"n_init": 1, "max_iter": 40, "tol": 0, "random_state": seed}
-        yield fitted("48 trees", pf.TreeMixture(48, shrinkage=3, **options), *splits)
-        yield fitted("200 classes", pf.LatentClass(200, prior=0.1, **options), *splits)
+        options = {"n_init": 1, "max_iter": 60, "tol": 0, "random_state": seed}
+        yield fitted("48 trees", pf.TreeMixture(48, shrinkage=5, **options), train, valid, test)
+        yield fitted("200 classes", pf.LatentClass(200, prior=0.1, **options), train, valid, test)
+        for order, score in enumerate(["bdeu", "k2"] * 2):  # the columns' order leads a search elsewhere
+            network = pf.BayesianNetworkEstimator(pf.HillClimbing(score=score), prior=0.5, random_state=seed)
+            shuffled = frame.sample(frac=1, axis="columns", random_state=4 * seed + order)
+            yield fitted(f"{score} network", network, shuffled, valid, test)
 
 
 def study(folder, name, published):
     paths = (folder / f"{name}.{split}.csv.gz" for split in ("train", "valid", "test"))
     splits = [pf.Dataset(np.loadtxt(path, np.int8, delimiter=",")) for path in paths]
     trees = [fitted(f"{size} trees", pf.TreeMixture(size, random_state=0), *splits) for size in TREE_SIZES]
-    singles = [*trees, *others(splits)]
+    singles = [*trees, *others(*splits)]
     tree, single, overall = best(trees), best(singles), best([*singles, stacked(singles)])
     print(
         f"| {name} | {tree.test.mean():.3f} ({tree.name}) | {published['MT']:.2f} "
@@ -78,9 +78,7 @@ def study(folder, name, published):
 
 def main(folder, *names):
     published = pd.read_csv(Path(folder) / "results.csv", index_col="data")
-    print(
-        "| Data | TreeMixture | Published MT | Longest fit | Best single model | Best of all | Best published |"
-    )
+    print("| Data | TreeMixture | Published MT | Longest fit | Best single | Best of all | Best published |")
     print("|---" * 7 + "|")
     for name in names or published.index:
         study(Path(folder), name, published.loc[name])

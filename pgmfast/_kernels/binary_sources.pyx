@@ -166,7 +166,9 @@ cdef inline double* lanes(pf_vec* vectors, Py_ssize_t index) noexcept nogil:
     return <double*> (vectors + index)
 
 
-cdef inline void to_lanes(const double* rows, Py_ssize_t count, Py_ssize_t length, pf_vec* out) noexcept nogil:
+cdef inline void to_lanes(
+    const double* rows, Py_ssize_t count, Py_ssize_t length, pf_vec* out
+) noexcept nogil:
     """Put `count` rows side by side; spare lanes repeat the last."""
     cdef Py_ssize_t lane, i
     for lane in range(PF_WIDTH):

@@ -125,7 +125,7 @@ cdef class Sweep(Part):
             (<Part> self.pointers[i]).score(start, count, tile)
         for i in range(VECTORS // EXP_BATCH):
             row = i * EXP_BATCH * PF_WIDTH
-            exponentiate(vector_at(tile + row), self.n_classes, vector_at(peaks + row), vector_at(self.scales + row))
+            exponentiate(vector_at(tile + row), self.n_classes, peaks + row, self.scales + row)
         for row in range(TILE):
             self.row_logs[row] = peaks[row] + pf_log(self.scales[row])
             self.scales[row] = 1 / self.scales[row] if peaks[row] > -INFINITY else 0.0
@@ -149,7 +149,9 @@ cdef class Sweep(Part):
             self.tile[row] = 0
 
 
-cdef inline void exponentiate(pf_vec* scores, Py_ssize_t n_classes, pf_vec* peaks, pf_vec* totals) noexcept nogil:
+cdef inline void exponentiate(
+    pf_vec* scores, Py_ssize_t n_classes, double* peaks, double* totals
+) noexcept nogil:
     """For a batch of rows, replace the scores by their exponentials relative to each row's peak."""
     cdef Py_ssize_t k, i
     cdef pf_vec peak[EXP_BATCH]
@@ -168,4 +170,4 @@ cdef inline void exponentiate(pf_vec* scores, Py_ssize_t n_classes, pf_vec* peak
             scores[k * VECTORS + i] = terms[i]
             total[i] += terms[i]
     for i in range(EXP_BATCH):
-        peaks[i], totals[i] = peak[i], total[i]
+        vector_at(peaks)[i], vector_at(totals)[i] = peak[i], total[i]

@@ -98,7 +98,7 @@ cdef class DiagonalPart(PointsPart):
     cdef inline void add_scores(self, double* scores, const pf_vec* seen) noexcept nogil:
         cdef Py_ssize_t k, j, first, i
         cdef pf_vec sums[STRIP]
-        cdef pf_vec residual
+        cdef pf_vec residual, term
         cdef double mean, curvature, log_peak, log_peaks
         for k in range(self.n_classes):
             for first from 0 <= first < VECTORS by STRIP:
@@ -110,7 +110,8 @@ cdef class DiagonalPart(PointsPart):
                     if seen:
                         for i in range(STRIP):
                             residual = vector_at(self.tile + j * TILE)[first + i] - mean
-                            sums[i] += seen[j * VECTORS + first + i] * (log_peak + curvature * residual * residual)
+                            term = log_peak + curvature * residual * residual
+                            sums[i] += seen[j * VECTORS + first + i] * term
                     else:
                         log_peaks += log_peak
                         for i in range(STRIP):
@@ -135,7 +136,9 @@ cdef class DiagonalPart(PointsPart):
                     share *= residual
                     sums += share
                     squares += share * residual
-                moments[0], moments[1], moments[2] = moments[0] + weights, moments[1] + sums, moments[2] + squares
+                moments[0] += weights
+                moments[1] += sums
+                moments[2] += squares
                 moments += 3
 
 
@@ -309,8 +312,8 @@ cdef class FullPart(PointsPart):
         for k in range(self.n_classes):
             for i in range(d):
                 for j in range(i + 1):
-                    out[k, i, j] = self.products[k, i, j] + self.blanks.spreads[(i * d + j) * self.n_padded + k]
-                    out[k, j, i] = out[k, i, j]
+                    spread = self.blanks.spreads[(i * d + j) * self.n_padded + k]
+                    out[k, i, j] = out[k, j, i] = self.products[k, i, j] + spread
         return np.asarray(self.sums), result
 
     cdef void prepare(self) noexcept nogil:
@@ -353,11 +356,12 @@ cdef class FullPart(PointsPart):
 
     cdef void impute(self, Py_ssize_t start, Py_ssize_t count, const double* shares) noexcept nogil:
         cdef Py_ssize_t i, k, j, row
-        cdef double total
+        cdef double total, expected
         for i in range(self.n_blanks):
             j, row, total = self.blanks.columns[i], self.blanks.cells[i] % TILE, 0
             for k in range(self.n_classes):
-                total += shares[k * TILE + row] * (self.means[k, j] + self.blanks.fills[i * self.n_padded + k])
+                expected = self.means[k, j] + self.blanks.fills[i * self.n_padded + k]
+                total += shares[k * TILE + row] * expected
             self.imputed[start + row, j] = total
 
     cdef void find_residuals(self, Py_ssize_t k) noexcept nogil:

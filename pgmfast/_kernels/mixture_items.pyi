@@ -7,6 +7,11 @@ from pgmfast._kernels.mixture import Part
 
 class ItemsPart(Part):
     def __init__(
-        self, columns: Columns, cards: Sequence[int], complete: Sequence[bool], log_probabilities: np.ndarray, group_limit: int
+        self,
+        columns: Columns,
+        cards: Sequence[int],
+        complete: Sequence[bool],
+        log_probabilities: np.ndarray,
+        group_limit: int,
     ) -> None: ...
     def statistics(self) -> np.ndarray: ...

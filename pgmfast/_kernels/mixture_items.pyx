@@ -95,7 +95,8 @@ cdef class ItemsPart(Part):
         self, Py_ssize_t k, const Item* item, Py_ssize_t state, pf_vec* value, bint to_groups
     ) noexcept nogil:
         cdef pf_vec* table = vector_at((self.logs if to_groups else self.counts) + k * self.n_cells)
-        cdef Py_ssize_t cell, run = self.group_starts[item.group] + (item.n_blank_levels + state) * item.stride
+        cdef Py_ssize_t level = item.n_blank_levels + state
+        cdef Py_ssize_t cell, run = self.group_starts[item.group] + level * item.stride
         cdef pf_vec total = value[0]
         while run < self.group_starts[item.group + 1]:
             for cell in range(run, run + item.stride):

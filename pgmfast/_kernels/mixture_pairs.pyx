@@ -16,7 +16,7 @@ cdef class PairCounts:
     cdef const int64_t[::1] state_starts, features
     cdef Py_ssize_t n_variables
 
-    def __init__(self, const double[::1] moments, const int64_t[::1] state_starts, const int64_t[::1] features):
+    def __init__(self, moments, state_starts, features):
         self.moments, self.state_starts, self.features = moments, state_starts, features
         self.n_variables = len(state_starts) - 1
 
@@ -29,7 +29,7 @@ cdef class PairCounts:
 
     def mutual_information(self):
         """(variables, variables): the total count times each pair's mutual information."""
-        cdef Py_ssize_t u, v, i, size, d = self.n_variables
+        cdef Py_ssize_t u, v, i, size, n_states, d = self.n_variables
         cdef double[::1] terms = np.empty(len(self.features) * np.diff(self.state_starts).max())
         cdef double[::1] singles = np.empty(d)
         cdef int64_t[::1] ends = np.empty(d + 1, np.int64)
@@ -39,9 +39,9 @@ cdef class PairCounts:
         with nogil:
             times_log(&whole, 1)
             for v in range(d):
-                size = 0
+                size, n_states = 0, self.state_starts[v + 1] - self.state_starts[v]
                 for u in range(-1, v):  # first v alone, then with each earlier variable
-                    size += self.table(u, v, &terms[size], self.state_starts[v + 1] - self.state_starts[v])
+                    size += self.table(u, v, &terms[size], n_states)
                     ends[u + 1] = size
                 times_log(&terms[0], size)
                 for u in range(-1, v):
@@ -77,12 +77,14 @@ cdef class PairCounts:
 cdef inline void take_siblings(
     double* counts, Py_ssize_t stride, const int64_t* features, Py_ssize_t n_states
 ) noexcept nogil:
+    """Rounding may leave a count just below zero, so all are clipped."""
     cdef Py_ssize_t state, left_out = 0
     cdef double others = 0
     for state in range(n_states):
+        counts[state * stride] = max(counts[state * stride], 0.0)
         others += counts[state * stride] if features[state] else 0.0
         left_out = left_out if features[state] else state
-    counts[left_out * stride] = max(counts[left_out * stride] - others, 0.0)  # rounding may overshoot
+    counts[left_out * stride] = max(counts[left_out * stride] - others, 0.0)
 
 
 cdef inline void times_log(double* values, Py_ssize_t size) noexcept nogil:

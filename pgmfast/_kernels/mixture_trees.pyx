@@ -269,7 +269,9 @@ cdef class TreesPart(Part):
                 total += by_state[self.state_starts[parent] + source] * self.step(v, source)[state]
             by_state[self.state_starts[v] + state] = total
 
-    cdef inline void add_covariance(self, Py_ssize_t a, Py_ssize_t b, Py_ssize_t k, double share) noexcept nogil:
+    cdef inline void add_covariance(
+        self, Py_ssize_t a, Py_ssize_t b, Py_ssize_t k, double share
+    ) noexcept nogil:
         """Mirror the covariance of two states, and add it to the moments if both are features."""
         cdef double covariance = self.covariances[a * self.n_states + b]
         self.covariances[b * self.n_states + a] = covariance

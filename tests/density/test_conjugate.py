@@ -12,13 +12,31 @@ import pgmfast as pf
 from pgmfast.density.dirichlet import DirichletRows, log_rising
 
 UNIT, RATES, LINE = np.linspace(0, 1, 20_001), np.linspace(1e-9, 30, 60_001), np.linspace(-15, 15, 60_001)
-ONE_PARAMETER = {
+ONE_PARAMETER = {  # the family, a grid, the prior, the likelihood, and some data
     "bernoulli": (pf.BetaBernoulli(3, 2), UNIT, stats.beta(3, 2), stats.bernoulli.pmf, [0, 1, 1, 1]),
-    "binomial": (pf.BetaBinomial(2, 5, 6), UNIT, stats.beta(2, 5), lambda x, p: stats.binom.pmf(x, 6, p), [0, 6, 2, 3]),
+    "binomial": (
+        pf.BetaBinomial(2, 5, 6),
+        UNIT,
+        stats.beta(2, 5),
+        lambda x, p: stats.binom.pmf(x, 6, p),
+        [0, 6, 2, 3],
+    ),
     "poisson": (pf.GammaPoisson(3, 2), RATES, stats.gamma(3, scale=0.5), stats.poisson.pmf, [0, 7, 2, 3]),
-    "exponential": (pf.GammaExponential(3, 2), RATES, stats.gamma(3, scale=0.5), lambda x, r: r * np.exp(-r * x), [0.1, 2.5, 0.0, 0.7]),
-    "normal": (pf.NormalNormal(1, 4, 9), LINE, stats.norm(1, 2), lambda x, m: stats.norm.pdf(x, m, 3), [-1.0, 4.0, 2.5, 0.0]),
-}  # fmt: skip
+    "exponential": (
+        pf.GammaExponential(3, 2),
+        RATES,
+        stats.gamma(3, scale=0.5),
+        lambda x, r: r * np.exp(-r * x),
+        [0.1, 2.5, 0.0, 0.7],
+    ),
+    "normal": (
+        pf.NormalNormal(1, 4, 9),
+        LINE,
+        stats.norm(1, 2),
+        lambda x, m: stats.norm.pdf(x, m, 3),
+        [-1.0, 4.0, 2.5, 0.0],
+    ),
+}
 VECTORS = np.random.default_rng(0).normal(size=(4, 2))
 EXAMPLES = [(prior, data) for prior, *_, data in ONE_PARAMETER.values()] + [
     (pf.DirichletCategorical({"a": 1, "b": 2, "c": 3}), ["c", "a", "a", "b"]),

@@ -66,7 +66,7 @@ class ConjugateFamily(ABC):
 
     def interval(self, confidence: float = 0.95) -> tuple[Any, Any]:
         """The equal-tailed credible interval (low, high) of the parameter, or of each of its entries."""
-        if not isinstance(confidence, Real) or not 0 <= confidence <= 1:
+        if not isinstance(confidence, Real) or not 0 <= float(confidence) <= 1:
             raise ModelError(f"confidence must be between 0 and 1, not {confidence!r}")
         return self._marginals().interval(confidence)
 
@@ -156,7 +156,7 @@ def total(values: np.ndarray, weights: np.ndarray | None) -> Any:
 
 def positive(name: str, value: Any) -> float:
     """A prior's hyperparameter."""
-    if not isinstance(value, Real) or not 0 < value < np.inf:
+    if not isinstance(value, Real) or not 0 < float(value) < np.inf:
         raise ModelError(f"{name} must be a positive, finite number, not {value!r}")
     return float(value)
 

@@ -291,7 +291,7 @@ class NormalInverseWishart:
         )
 
     def student(self, factor: float) -> Any:
-        """The margin of a vector that is Gaussian about the mean's centre, with `factor` times the covariance."""
+        """The margin of a Gaussian vector about the mean's centre, with `factor` times the covariance."""
         from scipy.stats import multivariate_t, t
 
         dof = self._dof - len(self._moments.mean) + 1

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from copy import copy
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -255,7 +256,8 @@ class DirichletCategorical(DirichletFamily):
         return rv_discrete(values=(np.array(self._states, dtype=np.int64), self.mean))()
 
     def _statistics(self, data: Any, sample_weight: Any) -> Tally:
-        if np.isscalar(data) and (self._states.find(data) is not None or not isinstance(data, str)):
+        names_a_file = isinstance(data, str) and self._states.find(data) is None and Path(data).suffix
+        if np.isscalar(data) and not names_a_file:
             data = [data]
         if isinstance(data, list | tuple) and len(data) <= _FEW_LABELS:
             codes = [self._states.find(label) for label in data]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,8 @@ class CategoricalMixture(MixtureEstimator):
         if not table.total_weight > 0:
             raise DataError("there is nothing to fit: the table has no rows, or every sample weight is zero")
         self._states, names = states, [*states, *others]
+        if not names:
+            raise DataError("the table has no items")
         self.n_features_in_ = len(names)
         if all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, dtype=object)
@@ -48,6 +51,11 @@ class CategoricalMixture(MixtureEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.categorical = tags.input_tags.string = True
         return tags
+
+
+def most_distinct_rows(table: EncodedTable) -> int:
+    """A bound on the rows that are left once repeats are merged."""
+    return min(table.n_rows, prod(card + 1 for card in table.cards[:64]))
 
 
 def merged_blocks(table: EncodedTable) -> Blocks[Block]:

@@ -7,22 +7,24 @@ from collections.abc import Callable
 from copy import copy
 from functools import partial
 from math import log
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from pgmfast.core.config import check_memory
 from pgmfast.core.errors import DataError, ImpossibleEvidenceError, ModelError, listing, warn
 from pgmfast.core.random import RandomLike, as_generator
 from pgmfast.core.rows import Points
 from pgmfast.data.blocks import Blocks
 from pgmfast.data.results import filled_points, per_block
-from pgmfast.density.base import NumericEstimator
+from pgmfast.density.base import NumericEstimator, as_count
 from pgmfast.learning.em import EMRun, run_em
 from pgmfast.learning.mixtures.mixture import Mixture
 from pgmfast.learning.mixtures.model import Block, BoundModel, HiddenModel, HiddenProblem, weighted_sum
+
+_LEAST_BYTES_PER_COMPONENT = 8000  # refuses an absurd count before anything is built for each component
 
 
 class HiddenEstimator(BaseEstimator, ABC):
@@ -40,7 +42,7 @@ class HiddenEstimator(BaseEstimator, ABC):
 
     def score_samples(self, X: Any) -> np.ndarray:
         """The log-likelihood of each row, with its blanks summed out."""
-        return self._per_row(X, lambda model, block: model.predict(block, posteriors=False).log_likelihoods)
+        return self._each_row(X, lambda model, block: model.predict(block, posteriors=False).log_likelihoods)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-likelihood of the rows, weighted if `sample_weight` is given."""
@@ -83,8 +85,8 @@ class HiddenEstimator(BaseEstimator, ABC):
 
     def _begin(self) -> np.random.Generator:
         """Check the shared options and forget any earlier fit. Returns the fit's generator."""
-        if not isinstance(self.n_components, Integral) or self.n_components < 1:
-            raise ModelError(f"n_components must be a whole number of at least 1, not {self.n_components!r}")
+        n_components = as_count(self.n_components, "n_components")
+        check_memory(_LEAST_BYTES_PER_COMPONENT * n_components, f"A fit of {n_components} components")
         if self.init is not None and not (
             isinstance(self.init, type(self)) and hasattr(self.init, "_parameters")
         ):
@@ -138,7 +140,7 @@ class HiddenEstimator(BaseEstimator, ABC):
         check_is_fitted(self)
         return self._model.bind(self._parameters)
 
-    def _per_row(self, X: Any, function: Callable[[BoundModel, Block], np.ndarray]) -> Any:
+    def _each_row(self, X: Any, function: Callable[[BoundModel, Block], np.ndarray]) -> Any:
         model, read = self._bound(), copy(self)._read  # a lazy result must not see a later fit
         return per_block(X, lambda table: next(read(table)[0].results(partial(function, model))))
 
@@ -159,7 +161,7 @@ class RealValuedEstimator(HiddenEstimator, NumericEstimator):
     _allow_nan = True
 
     def impute(self, X: Any) -> Any:
-        """The same kind of table, with each blank replaced by its expected value given the rest of its row."""
+        """The same kind of table, with each blank set to its expected value given the rest of its row."""
         check_is_fitted(self)
         imputer, check = self._imputer(), copy(self)._check_width
 
@@ -193,11 +195,11 @@ class MixtureEstimator(HiddenEstimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's posterior probability, as (rows, classes). A row of probability zero raises."""
-        return self._per_row(X, posteriors)
+        return self._each_row(X, posteriors)
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class of each row."""
-        return self._per_row(X, lambda model, block: posteriors(model, block).argmax(axis=1))
+        return self._each_row(X, lambda model, block: posteriors(model, block).argmax(axis=1))
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
         """`fit`, and then `predict` for the same rows."""
@@ -208,7 +210,7 @@ class MixtureEstimator(HiddenEstimator):
         return self._total(X, sample_weight, _entropy)[0]
 
     def relative_entropy(self, X: Any, sample_weight: Any = None) -> float:
-        """``1 - entropy / (n ln classes)``: 1 if every row's class is certain, and 0 if none is known at all."""
+        """``1 - entropy / (n ln classes)``: 1 if every row's class is certain, and 0 if none is known."""
         entropy, weight = self._total(X, sample_weight, _entropy)
         return 1 - entropy / (weight * log(len(self.weights_))) if len(self.weights_) > 1 else 1.0
 
@@ -219,8 +221,8 @@ class MixtureEstimator(HiddenEstimator):
         super()._climb(problem, size, rng)
         if (collapsed := self._model.collapsed(self._parameters)).any():
             warn(
-                f"class {listing(np.flatnonzero(collapsed).tolist())} has no spread in some direction, so its "
-                "variance there is held at min_variance; look for repeated values, or use fewer classes"
+                f"class {listing(np.flatnonzero(collapsed).tolist())} has no spread in some direction, so "
+                "its variance there is held at min_variance; look for repeated values, or use fewer classes"
             )
         return self
 

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from functools import partial
-from numbers import Real
 
 import numpy as np
 
 from pgmfast._kernels.mixture_gaussians import DiagonalPart, FullPart
 from pgmfast.core.errors import ModelError
+from pgmfast.density.base import as_amount
 from pgmfast.learning.em import keep_positive
 from pgmfast.learning.mixtures.mixture import Family, PartMaker
 from pgmfast.learning.mixtures.model import Block
@@ -27,8 +27,8 @@ class Gaussians(Family):
     """The floor of a column's variance is `min_variance` times its squared scale."""
 
     def __init__(self, survey: Survey, min_variance: float):
-        if not isinstance(min_variance, Real) or not 0 < min_variance < np.inf:
-            raise ModelError(f"min_variance must be a positive number, not {min_variance!r}")
+        if not as_amount(min_variance, "min_variance"):
+            raise ModelError("min_variance must be positive, or the likelihood has no maximum")
         self.n_columns = len(survey.scales)
         self.floors = min_variance * survey.scales**2
 

@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from pgmfast.core.blas import single_threaded_blas
 from pgmfast.core.errors import DataError, ModelError, listing, warn
 from pgmfast.core.labels import Label, Labels, States
 from pgmfast.core.random import RandomLike
@@ -24,11 +25,11 @@ from pgmfast.data.sources import Source, open_table
 from pgmfast.data.table import EncodedTable
 from pgmfast.data.weights import names_a_column
 from pgmfast.inference.factor_graph import FactorGraph
-from pgmfast.learning.mixtures.categorical import CategoricalMixture, merged_blocks
+from pgmfast.learning.mixtures.categorical import CategoricalMixture, merged_blocks, most_distinct_rows
 from pgmfast.learning.mixtures.estimator import posteriors
 from pgmfast.learning.mixtures.gaussians import DiagonalGaussians
 from pgmfast.learning.mixtures.items import Items, KnownClass
-from pgmfast.learning.mixtures.mixture import Family, Mixture
+from pgmfast.learning.mixtures.mixture import Mixture
 from pgmfast.learning.mixtures.model import Block, HiddenProblem
 from pgmfast.learning.mixtures.reports import Report
 from pgmfast.learning.mixtures.survey import Survey
@@ -43,9 +44,9 @@ class LatentClass(CategoricalMixture):
     class. The fit is maximum likelihood, unless `prior` (a count for every cell, or `BDeu`) adds to the
     counts. The other options are those of `GaussianMixture`.
 
-    A fit has `classes_`, `weights_`, `probabilities_` (``{item: (classes, states)}``), `states_`, `means_` and
-    `variances_` (``{item: (classes,)}``), `log_likelihood_`, `n_parameters_`, `n_iter_`, `converged_` and
-    `history_`. Classes without a label are numbered from the largest.
+    A fit has `classes_`, `weights_`, `states_`, `probabilities_` (``{item: (classes, states)}``), `means_`
+    and `variances_` (``{item: (classes,)}``), `log_likelihood_`, `n_parameters_`, `n_iter_`, `converged_`
+    and `history_`. Classes without a label are numbered from the largest.
 
     >>> answers = {item: ["no"] * 30 + ["yes"] * 10 for item in "abc"}
     >>> LatentClass(2, random_state=0).fit(answers).weights_.round(3)
@@ -75,39 +76,28 @@ class LatentClass(CategoricalMixture):
         self.n_init, self.max_iter, self.tol = n_init, max_iter, tol
         self.init, self.callback, self.random_state = init, callback, random_state
 
+    @single_threaded_blas()
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to any table. `y`, an array or a column's name, gives the class of the rows where it is not blank."""
+        """Fit to any table. `y`, an array or a column's name, gives the class wherever it is not blank."""
         rng, X = self._begin(), open_table(X)
         named = [self.gaussian] if isinstance(self.gaussian, str | int) else self.gaussian
         self._gaussian = Labels(X.names[X.names.position(name)] for name in (() if named is None else named))
         table = encode(X, states=self._fixed_states(), sample_weight=sample_weight, skip=self._gaussian)
-        table, labels = self._with_labels(table, y, streamed=isinstance(X, Source))
-        self._remember(table, dict(list(table.states.items())[: -1 if labels else None]), self._gaussian)
-        if not self.n_features_in_:
-            raise DataError("the table has no items")
-        class_prior, item_prior = self._prior_counts()
-        items = Items([len(states) for states in self._states.values()], item_prior)
-        families: list[Family] = [items] if self._states else []
+        table = self._with_labels(table, y, streamed=isinstance(X, Source))
+        items = {name: states for name, states in table.states.items() if name != self._class_name}
+        self._remember(table, items, self._gaussian)
         if self._gaussian:
             numbers = self._numbers(X, sample_weight)
             survey = Survey(numbers, self.n_components, rng)
-            families.append(gaussians := DiagonalGaussians(survey, self.min_variance))
-        families += [KnownClass(len(labels))] if labels else []
-        mixture = Mixture(self.n_components, families, class_prior, len(labels))
-
-        def start(rng: np.random.Generator, restart: int) -> np.ndarray:
-            parts = [items.start(rng, self.n_components)] if self._states else []
-            parts += [gaussians.start(survey, self.n_components, rng, restart)] if self._gaussian else []
-            if labels and restart % 3 == 0:  # nearly equal classes, so that the labels decide which is which
-                parts = [0.99 * part.mean(axis=0) + 0.01 * part for part in parts]
-            return mixture.evenly_weighted(parts)
-
-        blocks = _paired(table, numbers) if self._gaussian else merged_blocks(table)
-        self._climb(HiddenProblem(mixture, blocks, table.total_weight, start), table.n_rows, rng)
-        if not (self._gaussian or labels) and self.n_parameters_ >= (n_patterns := prod(items.cards)):
+            blocks, size = _paired(table, numbers), table.n_rows
+        else:
+            survey, blocks, size = None, merged_blocks(table), most_distinct_rows(table)
+        self._climb(self._problem(blocks, table.total_weight, survey), size, rng)
+        n_patterns = prod(table.cards[:64])
+        if not (self._gaussian or self._n_labels) and self.n_parameters_ >= n_patterns:
             warn(
-                f"{self.n_components} classes have {self.n_parameters_} parameters, but these items can identify "
-                f"at most {n_patterns - 1}; other classes would fit as well, so use fewer"
+                f"{self.n_components} classes have {self.n_parameters_} parameters, but these items can "
+                f"identify at most {n_patterns - 1}; other classes would fit as well, so use fewer"
             )
         return self
 
@@ -115,7 +105,7 @@ class LatentClass(CategoricalMixture):
         """The likeliest of `classes_` for each row, judged by its items alone."""
         self._bound()
         classes = self.classes_
-        return self._per_row(X, lambda model, block: classes[posteriors(model, block).argmax(axis=1)])
+        return self._each_row(X, lambda model, block: classes[posteriors(model, block).argmax(axis=1)])
 
     def profiles(self) -> Report:
         """A table with a column for each class: its weight, and its distribution of each item."""
@@ -145,6 +135,24 @@ class LatentClass(CategoricalMixture):
         states = {self._class_name: self._classes, **self._states}
         return BayesianNetwork.from_tables(states, self._graph(len(self._classes)), np.concatenate(tables))
 
+    def _problem(self, blocks: Blocks[Block], total_weight: float, survey: Survey | None) -> HiddenProblem:
+        class_prior, item_prior = self._prior_counts()
+        items = Items([len(states) for states in self._states.values()], item_prior) if self._states else None
+        gaussians = DiagonalGaussians(survey, self.min_variance) if survey else None
+        known = KnownClass(self._n_labels) if self._n_labels else None
+        families = [family for family in (items, gaussians, known) if family]
+        mixture = Mixture(self.n_components, families, class_prior, self._n_labels)
+
+        def start(rng: np.random.Generator, restart: int) -> np.ndarray:
+            parts = [items.start(rng, self.n_components)] if items else []
+            if gaussians and survey:
+                parts.append(gaussians.start(survey, self.n_components, rng, restart))
+            if known and restart % 3 == 0:  # nearly equal classes, so that the labels decide which is which
+                parts = [0.99 * part.mean(axis=0) + 0.01 * part for part in parts]
+            return mixture.evenly_weighted(parts)
+
+        return HiddenProblem(mixture, blocks, total_weight, start)
+
     def _graph(self, n_classes: int) -> FactorGraph:
         cards = [n_classes, *map(len, self._states.values())]
         return FactorGraph(cards, [[0], *([0, item] for item in range(1, len(cards)))], directed=True)
@@ -159,9 +167,11 @@ class LatentClass(CategoricalMixture):
         classes, *items = graph.tables(prior_counts(self.prior, "bayes", graph, {}))
         return float(classes[0]), np.concatenate([[], *(table[0] for table in items)])
 
-    def _with_labels(self, table: EncodedTable, y: Any, *, streamed: bool) -> tuple[EncodedTable, States]:
+    def _with_labels(self, table: EncodedTable, y: Any, *, streamed: bool) -> EncodedTable:
         """Name the classes. If there are labels, they become the table's last column."""
-        name: Label = next(name for n in count() if (name := "class" + "_" * n) not in table.states)
+        name: Label = "class"
+        while name in table.states or name in self._gaussian:
+            name = f"{name}_"
         if names_a_column(y):
             name = table.variables[table.variables.position(y)]
             table = table.select([*(other for other in table.variables if other != name), name])
@@ -180,7 +190,7 @@ class LatentClass(CategoricalMixture):
             (label for label in spare if labels.find(label) is None), self.n_components - len(labels)
         )
         self._class_name, self._classes, self._n_labels = name, States([*labels, *unnamed]), len(labels)
-        return table, labels
+        return table
 
     def _numbers(self, X: Any, sample_weight: Any) -> NumericTable:
         return as_points(X, sample_weight=sample_weight, allow_nan=True, columns=self._gaussian)
@@ -190,21 +200,18 @@ class LatentClass(CategoricalMixture):
         table = encode_for(X, self._states, sample_weight=sample_weight, skip=self._gaussian)
         if self._n_labels:  # rows are judged by their items alone
             table = table.select([*self._states, self._class_name], {self._class_name: self._classes})
-        blocks = (
-            _paired(table, self._numbers(X, sample_weight)) if self._gaussian else table.blocks.view(Block.of)
-        )
-        return blocks, table.total_weight
+        if self._gaussian:
+            return _paired(table, self._numbers(X, sample_weight)), table.total_weight
+        return table.blocks.view(Block.of), table.total_weight
 
     def _layout(self) -> object:
         return super()._layout(), self._gaussian, self._classes
 
     def _publish(self) -> None:
-        vars(self).pop("_network", None)
+        self.__dict__.pop("_network", None)
         self.weights_, parts = self._model.split(self._parameters.copy())
-        self.classes_, self.states_ = (
-            labels_of(np.arange(self.n_components), self._classes),
-            dict(self._states),
-        )
+        self.classes_ = labels_of(np.arange(self.n_components), self._classes)
+        self.states_ = dict(self._states)
         ends = np.cumsum([len(states) for states in self._states.values()], dtype=np.int64)
         self.probabilities_ = dict(zip(self._states, np.split(parts[0], ends, axis=1)))
         moments = parts[bool(self._states)].T if self._gaussian else np.empty(0)

@@ -9,11 +9,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from pgmfast.core.blas import single_threaded_blas
 from pgmfast.core.config import check_memory
 from pgmfast.core.errors import DataError, ModelError, check_choice
 from pgmfast.core.random import RandomLike, as_generator
 from pgmfast.core.rows import Points
 from pgmfast.data.numeric import as_points
+from pgmfast.density.base import as_count
 from pgmfast.learning.mixtures.estimator import RealValuedEstimator
 from pgmfast.learning.mixtures.model import Block, HiddenProblem
 from pgmfast.learning.mixtures.sources import BoundSources, Sources
@@ -41,7 +43,7 @@ class CooperativeVectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMix
            [1., 1.]])
     """
 
-    _auto_starts = 50_000, 3, 9
+    _auto_starts = 50_000, 2, 6
     _model: Sources
 
     def __init__(
@@ -60,6 +62,7 @@ class CooperativeVectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMix
         self.n_init, self.max_iter, self.tol = n_init, max_iter, tol
         self.init, self.callback, self.random_state = init, callback, random_state
 
+    @single_threaded_blas()
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to an (n, d) array, or to any table, stream or Dask frame. `y` is ignored."""
         rng = self._begin()
@@ -83,7 +86,7 @@ class CooperativeVectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMix
 
     def transform(self, X: Any) -> np.ndarray:
         """The code of each row: every source's posterior probability of being on, as (rows, sources)."""
-        return self._per_row(X, lambda model, block: model.predict(block, posteriors=True).posteriors)
+        return self._each_row(X, lambda model, block: model.predict(block, posteriors=True).posteriors)
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """The expected rows for codes of shape (rows, sources)."""
@@ -98,7 +101,7 @@ class CooperativeVectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMix
     def sample(self, n: int = 1, rng: RandomLike = None) -> np.ndarray:
         """`n` rows drawn from the model, as (n, d)."""
         self._bound()
-        check_memory(24 * n * sum(self.components_.shape), "The sample")
+        check_memory(24 * as_count(n, "n", 0) * sum(self.components_.shape), "The sample")
         generator = as_generator(rng)
         on = generator.random((n, len(self.components_))) < self.probabilities_
         return generator.normal(on @ self.components_ + self.offset_, self.noise_variance_**0.5)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmfast._kernels.binary_sources import Sources as SourcesKernel
+from pgmfast.core.blas import single_threaded_blas
 from pgmfast.core.config import check_memory, get_config
 from pgmfast.core.parallel import parallel_map, parallel_sum
 from pgmfast.learning.em import keep_positive
@@ -116,9 +117,11 @@ class BoundSources(BoundModel):
     offset: np.ndarray
     exact: bool
 
+    @single_threaded_blas()
     def expect(self, block: Block) -> tuple[float, SourceMoments]:
         return parallel_sum(lambda chunk: self._expect_chunk(block, chunk), self._chunks(block))
 
+    @single_threaded_blas()
     def predict(self, block: Block, *, posteriors: bool) -> Predictions:
         def predict_chunk(chunk: slice) -> tuple[np.ndarray, np.ndarray]:
             residuals, seen = self._residuals(block.points.values[chunk])

@@ -4,22 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 
+from pgmfast.core.blas import single_threaded_blas
 from pgmfast.core.config import check_memory
-from pgmfast.core.errors import ModelError
 from pgmfast.core.random import RandomLike, as_generator
 from pgmfast.core.rows import Rows, code_dtype
 from pgmfast.data.blocks import Blocks
 from pgmfast.data.dataset import Dataset
 from pgmfast.data.encoding import encode
 from pgmfast.data.results import filled
+from pgmfast.density.base import as_amount, as_count
 from pgmfast.inference.factor_graph import FactorGraph
 from pgmfast.learning.counting import count
-from pgmfast.learning.mixtures.categorical import CategoricalMixture, merged_blocks
+from pgmfast.learning.mixtures.categorical import CategoricalMixture, merged_blocks, most_distinct_rows
 from pgmfast.learning.mixtures.estimator import posteriors
 from pgmfast.learning.mixtures.mixture import Mixture
 from pgmfast.learning.mixtures.model import Block, BoundModel, HiddenProblem, logarithms
@@ -43,7 +43,8 @@ class TreeMixture(CategoricalMixture):
     [('a', 'b')]
     """
 
-    _auto_starts = 1_000_000, 2, 20  # counted in cells
+    _auto_starts = 1_000_000, 2, 40  # counted in cells
+    _networks: list[BayesianNetwork] | None
 
     def __init__(
         self,
@@ -62,14 +63,15 @@ class TreeMixture(CategoricalMixture):
         self.n_init, self.max_iter, self.tol = n_init, max_iter, tol
         self.init, self.callback, self.random_state = init, callback, random_state
 
+    @single_threaded_blas()
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to any table of categorical columns. `y` is ignored."""
         rng = self._begin()
         table = encode(X, states=self._fixed_states(), sample_weight=sample_weight)
         self._remember(table, table.states)
-        prior = _imagined_rows("prior", self.prior)
-        shrinkage = _imagined_rows(
-            "shrinkage", len(table.cards) / 3 if self.shrinkage == "auto" else self.shrinkage
+        prior = as_amount(self.prior, "prior")
+        shrinkage = as_amount(
+            len(table.cards) / 3 if self.shrinkage == "auto" else self.shrinkage, "shrinkage"
         )
         blocks = merged_blocks(table)
         singles = FactorGraph(table.cards, [[variable] for variable in range(len(table.cards))])
@@ -84,11 +86,10 @@ class TreeMixture(CategoricalMixture):
             trees.regularise(prior * trees.uniform_moments(), keep_edges=False)
 
         def start(rng: np.random.Generator, restart: int) -> np.ndarray:
-            return mixture.evenly_weighted([trees.start(rng, self.n_components)])
+            return mixture.evenly_weighted([trees.start(rng, self.n_components, restart)])
 
-        return self._climb(
-            HiddenProblem(mixture, blocks, table.total_weight, start), table.n_rows * len(table.cards), rng
-        )
+        problem = HiddenProblem(mixture, blocks, table.total_weight, start)
+        return self._climb(problem, most_distinct_rows(table) * len(table.cards), rng)
 
     @property
     def components_(self) -> list[BayesianNetwork]:
@@ -106,7 +107,7 @@ class TreeMixture(CategoricalMixture):
     def sample(self, n: int = 1, rng: RandomLike = None) -> Dataset:
         """`n` rows drawn from the mixture."""
         networks, generator = self.components_, as_generator(rng)
-        check_memory(n * (16 + 4 * len(self._states)), "The sample")
+        check_memory(as_count(n, "n", 0) * (16 + 4 * len(self._states)), "The sample")
         classes = generator.choice(len(networks), n, p=self.weights_)
         columns = [np.empty(n, code_dtype(len(states))) for states in self._states.values()]
         for k in np.unique(classes):
@@ -128,13 +129,7 @@ class TreeMixture(CategoricalMixture):
 
     def _publish(self) -> None:
         self.weights_, self.states_ = self._model.split(self._parameters)[0].copy(), dict(self._states)
-        self._networks: list[BayesianNetwork] | None = None
-
-
-def _imagined_rows(name: str, value: object) -> float:
-    if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
-        raise ModelError(f"{name} must be a number of at least 0, not {value!r}")
-    return float(value)
+        self._networks = None
 
 
 def _pooled_moments(trees: Trees, blocks: Blocks[Block]) -> np.ndarray:

@@ -20,6 +20,8 @@ from pgmfast.learning.mixtures.mixture import Family, PartMaker
 from pgmfast.learning.mixtures.model import Block, logarithms
 from pgmfast.learning.structure.trees import spanning_forest
 
+_UNSEEN_CHANCE = 1e-9  # at the start, of a state that no row has
+
 
 class Trees(Family):
     """`counts` has every state's count in the whole table. See `regularise` for the prior."""
@@ -30,12 +32,8 @@ class Trees(Family):
         self.state_starts = np.append(self.rows.starts, self.n_states)
         self.marginals = self.rows.mean(counts)
         is_feature = np.ones(self.n_states, dtype=bool)
-        is_feature[
-            [
-                start + own.argmax()
-                for start, own in zip(self.rows.starts, np.split(counts, self.rows.starts[1:]))
-            ]
-        ] = False
+        commonest = [own.argmax() for own in np.split(counts, self.rows.starts[1:])]
+        is_feature[self.rows.starts + commonest] = False
         self.features = np.cumsum(is_feature, dtype=np.int64) * is_feature
         self.prior: np.ndarray | None = None  # moments that each class gets for nothing
         self.usual_parents = np.full(self.n_variables, -1)
@@ -43,9 +41,8 @@ class Trees(Family):
         n_features = self.n_states - self.n_variables + 1
         n_active = 1 + self.marginals[is_feature].sum() + blank_share * n_features
         self.width = self.n_variables + self.height * self.n_states
-        self.ns_per_row = (
-            0.3 + 8 * min(blank_share * self.n_variables, 1)
-        ) * self.n_variables + 0.05 * n_active**2
+        share_incomplete = min(blank_share * self.n_variables, 1)
+        self.ns_per_row = (0.3 + 8 * share_incomplete) * self.n_variables + 0.05 * n_active**2
         self.doubles_per_part = 1.5 * n_features**2 + self.n_states**2 / 4 + 16 * self.n_variables
 
     def n_free(self, parameters: np.ndarray) -> int:
@@ -64,15 +61,20 @@ class Trees(Family):
             [np.full((len(marginals), self.n_variables), -1), np.tile(marginals, self.height)], axis=1
         )
 
-    def start(self, rng: np.random.Generator, n_classes: int) -> np.ndarray:
-        """Random trees, whose tables are the marginals with some noise."""
+    def start(self, rng: np.random.Generator, n_classes: int, restart: int) -> np.ndarray:
+        """Random trees, whose tables are the marginals with some noise.
+
+        From faint noise EM splits the rows by their values. Loud noise also finds classes that differ
+        only in their dependences.
+        """
         n = self.n_variables
         parents = np.empty((n_classes, n), dtype=np.int64)
         for own in parents:
             order = rng.permutation(n)
             own[order] = np.append(-1, order[rng.integers(np.arange(1, n))])
-        noise = rng.uniform(0.5, 1.0, (n_classes, self.height, self.n_states))
-        return self._join(parents, self.marginals * noise)
+        loudness = 0.5 if restart % 4 == 0 else 4
+        noise = rng.uniform(0.2, 1.0, (n_classes, self.height, self.n_states)) ** loudness
+        return self._join(parents, (self.marginals + _UNSEEN_CHANCE) * noise)
 
     def regularise(self, moments: np.ndarray, *, keep_edges: bool) -> None:
         """Add `moments` to every class's own. If `keep_edges`, also favour the edges of their own tree.
@@ -122,7 +124,8 @@ class Trees(Family):
         counts = self._counts([self.prior] * len(parameters), parents)
         is_usual = (parents >= 0) & ((parents == usual) | (usual[parents] == np.arange(self.n_variables)))
         unusual_edges = len(parents) * np.count_nonzero(usual >= 0) - is_usual.sum()
-        imagined = (counts * logarithms(np.where(counts > 0, self.tables(parameters), 1))).sum()
+        tables = self.tables(parameters)  # a cell is zero only where the prior's count is, but for rounding
+        imagined = (counts * logarithms(np.where(tables > 0, tables, 1))).sum()
         return float(imagined - unusual_edges * np.log(self.n_variables))
 
     def _best_tree(self, moments: np.ndarray) -> np.ndarray:

@@ -24,11 +24,9 @@ class Unmixing:
         _, strengths, directions = np.linalg.svd(
             centred * np.sqrt(self.weights)[:, None], full_matrices=False
         )
-        rank = min(n_sources, np.count_nonzero(strengths > 1e-7 * strengths[0]))
-        directions = (
-            directions[:rank]
-            * np.sign(directions[np.arange(rank), abs(directions[:rank]).argmax(axis=1)])[:, None]
-        )
+        rank = min(n_sources, int((strengths > 1e-7 * strengths[0]).sum()))
+        largest = directions[np.arange(rank), abs(directions[:rank]).argmax(axis=1)]
+        directions = directions[:rank] * np.sign(largest)[:, None]  # the SVD's signs are arbitrary
         self.loadings = strengths[:rank, None] * directions
         self.whitened = centred @ (directions.T / strengths[:rank])
         self.spread = float((strengths**2).sum() / len(self.means))

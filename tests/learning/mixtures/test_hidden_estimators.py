@@ -90,6 +90,8 @@ def test_misuse_is_explained(kind):
     for option in {"n_components": 0}, {"n_init": "many"}, {"max_iter": 0}, {"init": "kmeans"}:
         with pytest.raises(pf.ModelError, match=next(iter(option))):
             clone(estimator).set_params(**option).fit(table)
+    with pytest.raises(pf.TooLargeError):
+        clone(estimator).set_params(n_components=10**12).fit(table)
     with pytest.raises(pf.DataError, match="weight"):
         estimator.fit(table, sample_weight=np.zeros(100))
     with pytest.warns(pf.ConvergenceWarning):

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -42,7 +44,7 @@ def test_a_step_finds_the_best_trees_for_the_exact_expected_counts(cards, n_clas
 def test_each_class_recovers_its_own_tree():
     def chain(order, stay):
         table = [[stay, 1 - stay], [1 - stay, stay]]
-        links = [pf.CPT(child, [0, 1], table, parents=[parent]) for parent, child in zip(order, order[1:])]
+        links = [pf.CPT(child, [0, 1], table, parents=[parent]) for parent, child in pairwise(order)]
         return pf.BayesianNetwork([pf.CPT(order[0], [0, 1], [0.5, 0.5]), *links])
 
     planted = chain("abcdefg", 0.9), chain("cagebfd", 0.1)
@@ -89,3 +91,14 @@ def test_too_many_pairs_are_refused_before_they_are_counted():
     X = np.random.default_rng(0).integers(2, size=(10, 400))
     with pf.config(memory_limit="5MB"), pytest.raises(pf.TooLargeError):
         pf.TreeMixture(2).fit(X)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("prior", "shrinkage"), [(0, 0), (0, 2), (1, 2)])
+def test_sparse_tables_with_unused_states_stay_finite(prior, shrinkage):
+    rng = np.random.default_rng(0)
+    table = pf.Dataset(blanked(class_rows(20, [3] * 5, 2, rng)[0], 0.3, rng), states={0: [0, 1, 2, 3]})
+    fit = pf.TreeMixture(3, prior=prior, shrinkage=shrinkage, n_init=3, random_state=0).fit(table)
+    assert np.isfinite(fit.history_).all()
+    assert fit.log_likelihood_ == pytest.approx(sum(fit.score_samples(table)))
+    assert min(cpt.values.min() for tree in fit.components_ for cpt in tree.cpts) >= 0
