@@ -5,9 +5,9 @@ import subprocess
 
 import numpy as np
 import pytest
-from peers import simulate
 
 import pgmfast as pf
+from peers import simulate
 
 SCRIPT = """
 suppressMessages(library(bnlearn))
