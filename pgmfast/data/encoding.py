@@ -29,7 +29,6 @@ from pgmfast.data.states import (
     count_observed,
     recode,
     refuse_measurement,
-    storage,
 )
 from pgmfast.data.table import EncodedTable
 
@@ -93,7 +92,8 @@ def encode_frame(
 
     A stored table may also have a column with no states, since a model can supply them later.
     """
-    spare: Any = storage(len(fixed), frame.n_rows) if stored else [None] * len(fixed)
+    # The system maps one large array many times faster than an array for each column.
+    spare: Any = np.empty((len(fixed), frame.n_rows), np.int8) if stored else [None] * len(fixed)
 
     def encode_column(frame: Frame, j: int) -> tuple[States, np.ndarray]:
         if (states := fixed[j]) is not None:

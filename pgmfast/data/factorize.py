@@ -233,7 +233,7 @@ def _of_arrow_numbers(chunk: Any, take: Callable[[list[int]], Any] | None = None
     """`take` gives the labels of some rows, where the numbers only stand for them."""
     values, offset = _arrow_values(chunk), chunk.offset
     validity = chunk.buffers()[0] if chunk.null_count else None
-    codes = _narrowed(values)
+    codes = _narrowed(values, _pooled)
     if codes is None:
         codes, rows = distinct_values.of_array(values, validity, offset)
         return _piece(codes, dict(enumerate(rows)), values, take)
@@ -242,6 +242,13 @@ def _of_arrow_numbers(chunk: Any, take: Callable[[list[int]], Any] | None = None
         valid = np.unpackbits(bitmap, count=offset % 8 + len(chunk), bitorder="little")[offset % 8 :]
         codes = codes | (valid.view(np.int8) - 1)  # -1 is all ones
     return _piece(codes, example_rows(codes), values, take)
+
+
+def _pooled(n: int, dtype: str) -> np.ndarray:
+    """An empty array from Arrow's pool, whose pages are mostly mapped already."""
+    import pyarrow as pa
+
+    return np.frombuffer(pa.allocate_buffer(n * np.dtype(dtype).itemsize), dtype)
 
 
 def _of_numpy(values: np.ndarray) -> Piece:
@@ -284,7 +291,7 @@ def example_rows(codes: np.ndarray) -> dict[int, int]:
     return dict(zip(used.tolist(), rows[used + 1].tolist()))
 
 
-def _narrowed(values: np.ndarray) -> np.ndarray | None:
+def _narrowed(values: np.ndarray, empty: Callable[[int, str], np.ndarray] = np.empty) -> np.ndarray | None:
     """Codes by subtraction, if the values are whole numbers that lie close together."""
     keys = _as_keys(values)
     if keys is None:
@@ -292,7 +299,7 @@ def _narrowed(values: np.ndarray) -> np.ndarray | None:
     if keys.itemsize == 1 and keys.min() >= 0:
         return keys
     for width in (1, 2) if len(keys) >= _SHORT_RUN else (1,):
-        codes = np.empty(len(keys), f"i{width}")
+        codes = empty(len(keys), f"i{width}")
         if any(recoding.narrow(keys, low, codes) for low in _lows(keys, width)):
             return codes
     return None

@@ -5,19 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pgmfast.core.errors import FormatError
 from pgmfast.core.labels import Labels
-from pgmfast.core.parallel import available_threads, parallel_map, split
+from pgmfast.core.parallel import available_threads
 from pgmfast.data.factorize import Factorized, Owner, Piece, factorize
 from pgmfast.data.frames import Frame, map_threaded, named_columns
-from pgmfast.data.states import own_codes, storage
+from pgmfast.data.states import own_codes
 from pgmfast.data.text import PathLike
 
 BLOCK_CELLS = 2**24
@@ -28,11 +26,12 @@ class ParquetFile:
     def __init__(self, path: PathLike):
         self.path = path
         with self._open() as file:
-            self.schema, self.metadata = file.schema_arrow, file.metadata
+            self.schema, metadata = file.schema_arrow, file.metadata
+        self.n_rows = metadata.num_rows
         names = [name for name in self.schema.names if not name.startswith("__index_level_")]  # pandas' index
         self.names = named_columns(names, (), 0).names
         # Text that the file stores compactly repeats, and is best read as the dictionary that it is there.
-        group = self.metadata.row_group(0) if self.metadata.num_row_groups else None
+        group = metadata.row_group(0) if metadata.num_row_groups else None
         chunks = [group.column(j) for j in range(group.num_columns)] if group else []
         self.repetitive = {
             chunk.path_in_schema
@@ -41,25 +40,24 @@ class ParquetFile:
         }
 
     def read(self, positions: Sequence[int]) -> Frame:
-        """A column at a time, so that Arrow's four bytes a cell are narrowed while still in the cache."""
-        names, n_rows = Labels(self.names[j] for j in positions), self.metadata.num_rows
-        coded = [name for name in names if name in self.repetitive]
-        spare = dict(zip(coded, storage(len(coded), n_rows)))
-
-        def read_columns(span: tuple[int, int]) -> list[Any]:
-            with self._open(metadata=self.metadata, read_dictionary=coded) as file:
-                tables = ((name, file.read([name], use_threads=False)) for name in names[slice(*span)])
-                return [self._column(table, name, spare.get(name)) for name, table in tables]
-
-        spans = split(len(names), 3 * n_rows, ns_per_chunk=5e3 * len(names))
-        return Frame(names, list(chain(*parallel_map(read_columns, spans))), n_rows)
+        """Some columns at a time, since Arrow takes four bytes a cell until they are narrowed."""
+        names, n_rows = Labels(self.names[j] for j in positions), self.n_rows
+        step = max(2, 4 * BLOCK_CELLS // max(1, n_rows))
+        columns: list[Any] = []
+        with self._open(read_dictionary=list(self.repetitive)) as file:
+            for start in range(0, len(names), step):
+                some = Labels(names[start : start + step])
+                columns += self._frame(
+                    some, file.read(list(some), use_threads=available_threads() > 1)
+                ).columns
+        return Frame(names, columns, n_rows)
 
     def frames(self, positions: Sequence[int]) -> Iterator[Frame]:
         """At least one block of these columns. Where the blocks end does not depend on the columns."""
         names = Labels(self.names[j] for j in positions)
         size = max(1, min(BLOCK_ROWS, BLOCK_CELLS // max(1, len(self.names))))
         with self._open(read_dictionary=list(self.repetitive)) as file:
-            if not file.metadata.num_rows:
+            if not self.n_rows:
                 yield self._frame(names, self.schema.empty_table())
             for groups in _runs_of_groups(file.metadata, size):
                 options = {"columns": list(names), "use_threads": available_threads() > 1}
@@ -72,11 +70,11 @@ class ParquetFile:
     def _is_text(self, name: str) -> bool:
         return name in self.names and self.schema.field(name).type in (pa.string(), pa.large_string())
 
-    def _column(self, table: Any, name: str, into: np.ndarray | None = None) -> Any:
+    def _column(self, table: Any, name: str) -> Any:
         """A dictionary that only the file's storage made declares no categories."""
         if name not in self.repetitive:
             return table[name]
-        codes, labels = own_codes(Factorized(factorize(table[name], name).pieces), name, into=into)
+        codes, labels = own_codes(Factorized(factorize(table[name], name).pieces), name)
         return Factorized([Piece(codes, range(len(labels)), labels, Owner.TABLE)])
 
     def _frame(self, names: Labels, table: Any) -> Frame:

@@ -183,18 +183,11 @@ def recode(
     return out
 
 
-def own_codes(
-    column: Any, name: Label, spelling: Spelling | None = None, into: np.ndarray | None = None
-) -> tuple[np.ndarray, States]:
+def own_codes(column: Any, name: Label, spelling: Spelling | None = None) -> tuple[np.ndarray, States]:
     """Any column as codes of its own values, identifiers and measurements included."""
     found = factorize(column, name)
     states = Seen.of(found, spelling).states(name, Notes())
-    return recode(found, states, name, Notes(), spelling, into=into), states
-
-
-def storage(n_columns: int, n_rows: int) -> np.ndarray:
-    """Room for a table's codes. The system maps one large array many times faster than an array a column."""
-    return np.empty((n_columns, n_rows), np.int8)
+    return recode(found, states, name, Notes(), spelling), states
 
 
 def translate(codes: np.ndarray, keys: Sequence[int], targets: Sequence[int], out: np.ndarray) -> None:
