@@ -102,6 +102,8 @@ def test_read_table(race, alarm, tmp_path, kind):
             return pq.read_table(path, read_dictionary=list(frame))
         return csv.read_csv(path, convert_options=csv.ConvertOptions(column_types=types))
 
+    for _ in range(6 if kind == "Parquet" else 2):  # Arrow's first reads mostly time the growth of its pool
+        peer(), pf.read_table(path)
     ours, theirs = race(
         f"Read 1M rows of alarm from {kind}",
         lambda: pf.read_table(path),
