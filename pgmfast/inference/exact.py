@@ -241,7 +241,7 @@ class ExactEngine:
         return sorted(set(range(self.graph.n_variables)) - self.graph.ancestors(observed))
 
     def _as_row(self, evidence: Evidence) -> Rows:
-        return Rows([None if code == BLANK else np.int32([code]) for code in evidence.codes], self._cards, 1)
+        return Rows([None if code == BLANK else np.array([code]) for code in evidence.codes], self._cards, 1)
 
     def _scaled(self, evidence: Evidence) -> tuple[dict[int, np.ndarray], float]:
         """Soft evidence with no weight above 1, and the log of what was taken out of it."""

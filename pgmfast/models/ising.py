@@ -246,7 +246,10 @@ class Ising:
         if spins is None:
             spins = fill_free(clamps, (2 * codes - 1).astype(np.int8))
         score = self._system.log_score(spins[None])[0]
-        return Explanation(spins.reshape(self.shape), score, partial(Ising.log_partition, self), report)
+        log_partition = partial(Ising.log_partition, self)
+        return Explanation(
+            spins.reshape(self.shape), score, log_partition, report, partial(log_partition, given)
+        )
 
     def energy(self, spins: ArrayLike) -> float | np.ndarray:
         """Minus the unnormalised log-probability of one state, or of each state in an array of them."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 from numbers import Integral
 from types import ModuleType
@@ -187,14 +187,10 @@ class Queries(LabelledModel):
         codes: np.ndarray,
         report: Diagnostics | None = None,
     ) -> Explanation:
-        names, states, observed, best = (
-            self._variables,
-            self._state_list,
-            evidence.codes.tolist(),
-            codes.tolist(),
-        )
-        assignment = {names[i]: states[i][best[i]] for i in asked if observed[i] < 0}
-        return Explanation(assignment, score, self._log_normaliser, report)
+        observed, best = evidence.codes.tolist(), codes.tolist()
+        assignment = {self._variables[i]: self._state_list[i][best[i]] for i in asked if observed[i] < 0}
+        log_evidence = partial(self._engine.log_evidence, self._potentials, evidence)
+        return Explanation(assignment, score, self._log_normaliser, report, log_evidence)
 
 
 def _approximate() -> ModuleType:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
 
@@ -55,14 +56,20 @@ class Explanation(Displayed):
         log_score: float,
         log_partition: Callable[[], float],
         diagnostics: Diagnostics | None = None,
+        log_evidence: Callable[[], float] | None = None,
     ):
         self.assignment, self.log_score, self.diagnostics = assignment, float(log_score), diagnostics
-        self._log_partition = log_partition
+        self._log_partition, self._log_evidence = log_partition, log_evidence or log_partition
 
     @property
     def log_probability(self) -> float:
         """ln P(assignment, evidence). Computed when asked, since an undirected model needs ln Z for it."""
         return self.log_score - self._log_partition()
+
+    @property
+    def posterior(self) -> float:
+        """P(assignment | evidence), computed when asked."""
+        return min(math.exp(self.log_score - self._log_evidence()), 1.0)
 
     def _view(self) -> View:
         bound = f", at most {self.diagnostics.gap:.6g} below the best" if self.diagnostics else ""

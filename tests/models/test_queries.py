@@ -108,6 +108,7 @@ def test_mpe_and_marginal_map_differ():
     assert network.mpe().assignment == {"A": 0, "B": 0}
     assert network.marginal_map(["A"]).assignment == {"A": 1}
     assert len(network.mpe(k=10)) == 3
+    assert network.mpe(given={"B": 0}).posterior == pytest.approx(4 / 7)
     assert network.impute({"A": [None], "B": [None]}) == {"A": [0], "B": [0]}
     assert network.predict({"B": [None]}, "A").tolist() == [1]
 
