@@ -6,11 +6,11 @@ stand for every state except each variable's commonest, so that a sparse row tou
 are a packed lower triangle.
 """
 cimport cython
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, exp, log
 from libc.stdint cimport int32_t, int64_t
 
 from pgmfast._kernels.columns cimport Columns, load_codes
-from pgmfast._kernels.helpers cimport PF_WIDTH, pf_exp, pf_log, pf_splat, pf_vec
+from pgmfast._kernels.helpers cimport PF_WIDTH, pf_splat, pf_vec
 from pgmfast._kernels.mixture cimport TILE, Part, by_row, vector_at
 from pgmfast._kernels.mixture_pairs cimport packed
 
@@ -170,11 +170,11 @@ cdef class TreesPart(Part):
         for state in range(card):
             peak = max(peak, logs[state] + below[state])
         for state in range(card):
-            step[state] = pf_exp(logs[state] + below[state] - peak) if peak > -INFINITY else 1.0
+            step[state] = exp(logs[state] + below[state] - peak) if peak > -INFINITY else 1.0
             total += step[state]
         for state in range(card):
             step[state] /= total
-        return peak + pf_log(total)
+        return peak + log(total)
 
     cdef void gather(self, Py_ssize_t start, Py_ssize_t count, const double* shares) noexcept nogil:
         cdef double row_shares[TILE * PF_WIDTH]

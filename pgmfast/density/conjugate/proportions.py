@@ -190,6 +190,10 @@ class BetaBinomial(BetaFamily):
         counts = whole_numbers(points)
         failures = (counts[:, 1] if counts.shape[1] == 2 else self._n_trials) - counts[:, 0]
         require(failures >= 0, points, "successes cannot exceed the trials")
+        if counts.shape[1] == 1 and self._n_trials is not None and self._n_trials < len(counts):
+            frequencies = np.bincount(counts[:, 0], points.weights).astype(np.float64)  # few distinct rows
+            counts = np.arange(len(frequencies))[:, None]
+            points, failures = Points(counts, frequencies), self._n_trials - counts[:, 0]
         return self._tally(np.array([counts[:, 0], failures]).T, points)
 
 
