@@ -23,19 +23,6 @@ PF_INLINE void pf_lookup_bytes(const uint8_t *table, const uint8_t *index, uint8
 #endif
 }
 
-/* Eight scattered bytes in one little-endian word. Scalar loads beat most processors' gather instructions. */
-PF_INLINE uint64_t pf_gather_bytes(const uint8_t *bytes, const int32_t *index) {
-    uint64_t word = 0;
-#pragma GCC unroll 4
-    for (int i = 0; i < 8; i += 2) {
-        uint64_t two;
-        memcpy(&two, index + i, 8);
-        word |= (uint64_t)(bytes[(uint32_t)two] | bytes[two >> 32] << 8) << 8 * i;
-        __asm__("" : "+r"(word)); /* keeps it scalar */
-    }
-    return word;
-}
-
 /* Whether any byte is not zero. */
 PF_INLINE int pf_any_byte(const uint8_t *bytes) {
 #if defined(__AVX512BW__)

@@ -12,7 +12,6 @@ from .helpers cimport pf_mix, pf_rng_lanes, pf_rng_lanes_bits, pf_rng_lanes_seed
 cdef extern from "bytes.h" nogil:
     ctypedef uint64_t pf_aligned_word
     void pf_lookup_bytes(const uint8_t* table, const uint8_t* index, uint8_t* out)
-    uint64_t pf_gather_bytes(const uint8_t* bytes, const int32_t* index)
     bint pf_any_byte(const uint8_t* bytes)
     uint32_t pf_float_bits(float x)
     float pf_as_float(uint32_t bits)

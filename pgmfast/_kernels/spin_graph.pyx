@@ -2,14 +2,17 @@
 """Markov chains over spins on any graph: two kinds of Gibbs sweep, and cluster updates."""
 cimport cython
 from libc.math cimport expm1, fabs
-from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint16_t, uint64_t
-from libc.string cimport memcpy
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint64_t
 
 from .heat_bath cimport (
-    BATCH, TILE, Bits, Generator, Verdict, commit, decide, draw_bits, pf_any_byte, pf_gather_bytes,
-    safety_margin, seed_generator, settle,
+    BATCH, TILE, Bits, Generator, Verdict, commit, decide, draw_bits, pf_any_byte, safety_margin, seed_generator, settle,
 )
-from .helpers cimport pf_exp, pf_log, pf_mix, pf_rng_lanes, pf_rng_lanes_bits, pf_rng_lanes_seed, pf_unit
+from .helpers cimport pf_exp, pf_log, pf_lowest_bit, pf_mix, pf_rng_lanes, pf_rng_lanes_bits, pf_rng_lanes_seed, pf_unit
+
+
+cdef extern from "match.h" nogil:
+    uint64_t pf_match_bytes(const int8_t* bytes, int8_t value)
+    void __builtin_prefetch(const void* address)
 
 
 cdef class GraphChain:
@@ -30,14 +33,13 @@ cdef class GraphChain:
         cdef Py_ssize_t sweep
         cdef bint measuring = measures is not None
         with nogil:
-            self.prepare()
             for sweep in range(betas.shape[0]):
                 self.sweep(betas[sweep])
                 if measuring:
                     self.measure_into(&measures[sweep, 0], &totals[0])
 
-    cdef void prepare(self) noexcept nogil:
-        pass
+    def prepare(self):
+        """Call when the spins have been set from outside."""
 
     cdef void sweep(self, double beta) noexcept nogil:
         pass
@@ -84,7 +86,7 @@ cdef class FlipChain(GraphChain):
         self.starts, self.neighbours = starts, neighbours
         self.couplings, self.local_field = couplings, local_field
 
-    cdef void prepare(self) noexcept nogil:
+    def prepare(self):
         cdef Py_ssize_t site
         for site in range(self.spins.shape[0]):
             self.local_field[site] = self.field[site]
@@ -119,91 +121,97 @@ cdef class FlipChain(GraphChain):
 
 @cython.final
 cdef class TileChain(GraphChain):
-    """Updates sites a tile at a time, for large sparse graphs. `layout` is a `TileLayout`."""
+    """Decides a tile of sites at a time from their kept local fields, and passes over the bonds of flips.
 
-    cdef const int64_t[::1] tile_starts, group_starts
-    cdef const int32_t[:, ::1] neighbours
-    cdef const float[:, ::1] rough_couplings
+    Those fields are sums of couplings rounded to whole quanta, so they never drift. `layout` is a `TileLayout`.
+    """
+
+    cdef const int64_t[::1] group_starts, starts, sites, exact_starts
+    cdef const int32_t[:, ::1] links
     cdef const float[::1] rough_field
-    cdef const int64_t[::1] sites, starts
-    cdef const double[::1] couplings
-    cdef uint64_t[:, ::1] generators
-    cdef double rounding
+    cdef const double[::1] exact_couplings
+    cdef int32_t[::1] quanta
+    cdef Generator generator
+    cdef double quantum, rounding_per_bond
     cdef uint64_t key
 
-    def __init__(self, common, layout, generators, uint64_t seed):
-        cdef Py_ssize_t group
+    def __init__(self, common, layout, quanta, uint64_t seed):
         super().__init__(*common)
-        self.tile_starts, self.group_starts = layout.tile_starts, layout.group_starts
-        self.neighbours, self.rough_couplings = layout.neighbours, layout.rough_couplings
-        self.rough_field, self.rounding = layout.rough_field, layout.rounding
-        self.sites, self.starts, self.couplings = layout.sites, layout.rows.starts, layout.rows.couplings
-        self.generators, self.key = generators, pf_mix(seed)
-        for group in range(self.generators.shape[0]):
-            seed_generator(<Generator*> &self.generators[group, 0], seed, group)
+        self.group_starts, self.starts, self.links = layout.group_starts, layout.starts, layout.links
+        self.rough_field, self.sites, self.quanta = layout.rough_field, layout.sites, quanta
+        self.exact_starts, self.exact_couplings = layout.rows.starts, layout.rows.couplings
+        self.quantum, self.rounding_per_bond = layout.quantum, layout.rounding_per_bond
+        self.key = pf_mix(seed)
+        seed_generator(&self.generator, seed, 1)
 
-    def update_groups(self, Py_ssize_t start, Py_ssize_t stop, double beta):
-        """Part of a sweep, for a thread: groups of one colour."""
-        cdef Py_ssize_t group
+    def prepare(self):
+        cdef Py_ssize_t place, k
+        cdef int32_t total
         with nogil:
-            for group in range(start, stop):
-                self.update_group(group, beta)
-
-    def end_sweep(self, double[::1] measures=None, int32_t[::1] totals=None):
-        """Call once all groups are updated."""
-        self.key += self.spins.shape[0]
-        if measures is not None:
-            with nogil:
-                self.measure_into(&measures[0], &totals[0])
+            for place in range(self.spins.shape[0]):
+                total = 0
+                for k in range(self.starts[place], self.starts[place + 1]):
+                    total += self.links[k, 1] * self.spins[self.links[k, 0]]
+                self.quanta[place] = total
 
     cdef void sweep(self, double beta) noexcept nogil:
-        cdef Py_ssize_t group
-        for group in range(self.generators.shape[0]):
-            self.update_group(group, beta)
+        cdef int32_t flipped[BATCH * TILE]
+        cdef Bits bits[BATCH]
+        cdef Py_ssize_t group, start, stop, tile, n_flipped
+        cdef uint64_t changes
+        for group in range(self.group_starts.shape[0] - 1):
+            start, stop, n_flipped = self.group_starts[group], self.group_starts[group + 1], 0
+            draw_bits(&self.generator, bits, stop - start)
+            for tile in range(start, stop):
+                changes = self.update_tile(tile * TILE, beta, &bits[tile - start])
+                while changes:
+                    flipped[n_flipped] = <int32_t> (tile * TILE + pf_lowest_bit(changes))
+                    n_flipped += 1
+                    changes &= changes - 1
+            self.spread(flipped, n_flipped)
         self.key += self.spins.shape[0]
 
-    cdef void update_group(self, Py_ssize_t group, double beta) noexcept nogil:
-        cdef uint16_t margin = safety_margin(beta, self.rounding)
-        cdef float local_field[BATCH * TILE]
-        cdef Py_ssize_t tile, start = self.group_starts[group], stop = self.group_starts[group + 1]
-        cdef Bits bits[BATCH]
+    cdef inline uint64_t update_tile(self, Py_ssize_t first, double beta, const Bits* bits) noexcept nogil:
+        """Returns a bit for each site that flipped."""
+        cdef Py_ssize_t i, degree = self.starts[first + 1] - self.starts[first]  # the tile's highest
+        cdef float quantum = <float> self.quantum
+        cdef int8_t* spins = &self.spins[first]
+        cdef float local_field[TILE]
+        cdef int8_t before[TILE]
         cdef Verdict verdict
-        draw_bits(<Generator*> &self.generators[group, 0], bits, stop - start)
-        self.gather_fields(start, stop, local_field)
-        for tile in range(start, stop):
-            decide(local_field + (tile - start) * TILE, <float> beta, margin, &bits[tile - start], &verdict)
-            commit(&verdict, &self.free[tile * TILE], &self.spins[tile * TILE])
-            if pf_any_byte(verdict.close):
-                self.settle_tile(tile, beta, &bits[tile - start], verdict.close)
+        for i in range(TILE):
+            before[i] = spins[i]
+        for i in range(TILE):
+            local_field[i] = self.rough_field[first + i] + quantum * self.quanta[first + i]
+        decide(local_field, <float> beta, safety_margin(beta, degree * self.rounding_per_bond), bits, &verdict)
+        commit(&verdict, &self.free[first], spins)
+        if pf_any_byte(verdict.close):
+            self.settle_tile(first, beta, bits, verdict.close)
+        for i in range(TILE):
+            before[i] ^= spins[i]
+        return ~pf_match_bytes(before, 0)
 
-    cdef inline void gather_fields(self, Py_ssize_t tile, Py_ssize_t stop, float* out) noexcept nogil:
-        """The local fields of some tiles. Neighbours are fetched many ranks ahead of their use in vectors."""
-        cdef uint64_t gathered[64 * 8]
-        cdef const uint8_t* spins = <const uint8_t*> &self.spins[0]
-        cdef const int32_t* neighbours
-        cdef Py_ssize_t first, rank, count, i, last = self.tile_starts[stop]
-        memcpy(out, &self.rough_field[tile * TILE], (stop - tile) * TILE * sizeof(float))
-        for first in range(self.tile_starts[tile], last, 64):
-            count, neighbours = min(64, last - first), &self.neighbours[first, 0]
-            for i in range(8 * count):
-                gathered[i] = pf_gather_bytes(spins, neighbours + 8 * i)
-            for rank in range(first, first + count):
-                while rank == self.tile_starts[tile + 1]:
-                    tile, out = tile + 1, out + TILE
-                add_products(&self.rough_couplings[rank, 0], <int8_t*> &gathered[8 * (rank - first)], out)
+    cdef void spread(self, const int32_t* flipped, Py_ssize_t count) noexcept nogil:
+        cdef const int32_t* links = &self.links[0, 0]
+        cdef const int64_t* starts = &self.starts[0]
+        cdef int32_t* quanta = &self.quanta[0]
+        cdef Py_ssize_t i, k
+        cdef int32_t change
+        for i in range(count):
+            __builtin_prefetch(links + 2 * starts[flipped[min(i + 6, count - 1)]])
+            change = 2 * self.spins[flipped[i]]
+            for k in range(starts[flipped[i]], starts[flipped[i] + 1]):
+                quanta[links[2 * k]] += change * links[2 * k + 1]
 
-    cdef void settle_tile(self, Py_ssize_t tile, double beta, const Bits* bits, const uint8_t* close) noexcept nogil:
-        cdef Py_ssize_t lane, place, start, rank
+    cdef void settle_tile(self, Py_ssize_t first, double beta, const Bits* bits, const uint8_t* close) noexcept nogil:
+        cdef Py_ssize_t place, k, shift
         cdef double local_field
-        for lane in range(TILE):
-            place = tile * TILE + lane
-            if close[lane] and self.free[place]:
-                local_field, start = self.field[place], self.starts[self.sites[place]]
-                for rank in range(self.starts[self.sites[place] + 1] - start):
-                    local_field += self.couplings[start + rank] * self.spins[
-                        self.neighbours[self.tile_starts[tile] + rank, lane]
-                    ]
-                self.spins[place] = settle(bits, lane, 2 * beta * local_field, self.key + place)
+        for place in range(first, first + TILE):
+            if close[place - first] and self.free[place]:
+                local_field, shift = self.field[place], self.exact_starts[self.sites[place]] - self.starts[place]
+                for k in range(self.starts[place], self.starts[place + 1]):
+                    local_field += self.exact_couplings[k + shift] * self.spins[self.links[k, 0]]
+                self.spins[place] = settle(bits, place - first, 2 * beta * local_field, self.key + place)
 
 
 @cython.final
@@ -272,15 +280,6 @@ cdef class ClusterChain(GraphChain):
             self.spins[site] *= <int8_t> pulls[roots[site]]
 
 
-cdef inline void add_products(const float* couplings, const int8_t* spins, float* local_field) noexcept nogil:
-    cdef float sums[TILE]  # cannot overlap the inputs, so the loops vectorise with no checks
-    cdef int i
-    for i in range(TILE):
-        sums[i] = local_field[i] + couplings[i] * spins[i]
-    for i in range(TILE):
-        local_field[i] = sums[i]
-
-
 cdef inline int32_t find_root(int32_t* roots, int32_t site) noexcept nogil:
     site = roots[roots[site]]  # nearly always enough, and needs no branch
     while roots[site] != site:
@@ -306,18 +305,16 @@ def colour_greedily(const int64_t[::1] starts, const int32_t[::1] neighbours, in
             colours[site] = colour
 
 
-def fill_tiles(layout):
-    """Copy each site's bonds to its lane of its tile."""
-    cdef const int64_t[::1] starts = layout.rows.starts, tile_starts = layout.tile_starts
+def fill_links(layout):
+    """List each place's neighbours and couplings, the latter in quanta."""
+    cdef const int64_t[::1] starts = layout.rows.starts, place_starts = layout.starts
     cdef const int32_t[::1] neighbours = layout.rows.neighbours, places = layout.places
     cdef const double[::1] couplings = layout.rows.couplings
-    cdef int32_t[:, ::1] tile_neighbours = layout.neighbours
-    cdef float[:, ::1] tile_couplings = layout.rough_couplings
-    cdef Py_ssize_t site, k, rank, lane
+    cdef int32_t[:, ::1] links = layout.links
+    cdef double per_quantum = 1 / layout.quantum
+    cdef Py_ssize_t site, k, shift
     with nogil:
         for site in range(places.shape[0]):
-            rank, lane = tile_starts[places[site] // TILE], places[site] % TILE
+            shift = place_starts[places[site]] - starts[site]
             for k in range(starts[site], starts[site + 1]):
-                tile_neighbours[rank, lane] = places[neighbours[k]]
-                tile_couplings[rank, lane] = <float> couplings[k]
-                rank += 1
+                links[k + shift, 0], links[k + shift, 1] = places[neighbours[k]], <int32_t> (couplings[k] * per_quantum)

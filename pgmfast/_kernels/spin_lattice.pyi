@@ -3,6 +3,7 @@ from typing import Any
 import numpy as np
 
 HEAT_BYTES: int
+GENERATOR_WORDS: int
 
 class LatticeChain:
     def __init__(

@@ -47,7 +47,7 @@ cdef struct Stream:  # random bits for a slab, counted in tiles
     Py_ssize_t used, drawn, wanted
 
 
-HEAT_BYTES = sizeof(Heat)
+HEAT_BYTES, GENERATOR_WORDS = sizeof(Heat), sizeof(Generator) // 8
 
 
 @cython.final

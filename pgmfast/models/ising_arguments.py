@@ -100,7 +100,7 @@ def check_no_options(method: str, options: Mapping[str, Any]) -> None:
 
 def as_spins(values: Any, name: str, *, blanks: str = "") -> np.ndarray:
     """An int8 array of -1 and +1, with 0 for a blank. `blanks` may allow ``"nan"``, or ``"nan or 0"``."""
-    array = np.asarray(values)
+    array = values.astype(float).filled(np.nan) if np.ma.isMaskedArray(values) else np.asarray(values)
     if array.dtype.kind not in "iuf":
         raise DataError(f"{name} must hold the numbers -1 and +1, not values of type {array.dtype}")
     valid = abs(array) == 1

@@ -9,6 +9,7 @@ import numpy as np
 
 from pgmfast.core.progress import Progress
 
+TILE = 64  # the spins that kernels decide at once
 ROUND_NS = 5e7  # sweeps run in rounds of about this length, between which Ctrl-C is seen
 
 
@@ -57,16 +58,3 @@ def aligned_zeros(shape: tuple[int, ...], dtype: type[np.generic]) -> np.ndarray
     raw = np.zeros(size + 64, dtype=np.uint8)
     start = -raw.ctypes.data % 64
     return raw[start : start + size].view(dtype).reshape(shape)
-
-
-def generators(count: int) -> np.ndarray:
-    """Room for `count` vector generators of random bits, which a kernel seeds."""
-    return aligned_zeros((count, 64), np.uint64)
-
-
-def rounding_bound(n_terms: int, largest_sum: float) -> float:
-    """The error of a single-precision local field, where the couplings' sizes add up to `largest_sum`.
-
-    A large site field errs by more, but only relatively, and where p is already 0 or 1.
-    """
-    return (n_terms + 2) * (2.0**-22 * largest_sum + 1e-37)

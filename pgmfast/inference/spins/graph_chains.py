@@ -1,75 +1,46 @@
-"""Chains on any graph: Gibbs sweeps by tiles or by flips, and cluster updates."""
+"""Chains on any graph: Gibbs sweeps by tiles or site by site, and cluster updates.
+
+Both kinds of sweep keep every site's local field, so that only a flip costs a pass over bonds. Those passes
+write all over the graph, so one chain takes one thread.
+"""
 
 from __future__ import annotations
 
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
 from pgmfast._kernels import spin_graph
 from pgmfast.core.config import check_memory
-from pgmfast.core.parallel import available_threads, parallel_map
-from pgmfast.inference.spins.chain import (
-    SpinChain,
-    aligned_zeros,
-    generators,
-    rounding_bound,
-    sweeps_in_round,
-)
+from pgmfast.inference.factor_graph import starts_of
+from pgmfast.inference.spins.chain import TILE, SpinChain, aligned_zeros, sweeps_in_round
 from pgmfast.inference.spins.system import BondRows, Bonds, SpinSystem
 
-_TILE = 64
-_GROUP = 16  # tiles that share a generator
-_MOST_BONDS_PER_SITE = 64  # beyond this, padding included, it is cheaper to pay only for flips
-_SHORTEST_SHARE_NS = 6e4  # less work than this does not pay for a thread
+_GROUP = 16  # tiles of one colour that are decided together
+_FEWEST_SITES_PER_TILE = 6  # with emptier tiles, it is quicker to go site by site
 
 
 class TileLayout:
-    """Sites given places by colour and then by degree, so that tiles of 64 share no bond and waste little.
+    """Sites given places by colour and then by falling degree, so that the 64 of a tile share no bond.
 
-    Row ``tile_starts[t] + k`` of `neighbours` and `rough_couplings` holds the k-th bonds of tile t's sites.
+    From ``starts[place]`` on, `links` holds each bond's other place and its coupling in whole quanta.
     """
 
-    def __init__(self, system: SpinSystem):
+    def __init__(self, system: SpinSystem, colours: np.ndarray):
         self.system, self.rows = system, system.rows
+        check_memory(24 * len(self.rows.couplings) + 64 * system.n_sites, "Sampling this graph")
         degrees = np.diff(self.rows.starts)
-        colours = np.empty(system.n_sites, dtype=np.int32)
-        spin_graph.colour_greedily(
-            self.rows.starts, self.rows.neighbours, colours, np.full(degrees.max() + 2, -1)
-        )
-        keys = colours * (degrees.max() + 1) + (degrees.max() - degrees)
-        order = np.argsort(keys.astype(np.min_scalar_type(keys.max())), kind="stable")
-        sizes = np.bincount(colours)
-        n_tiles = -(-sizes // _TILE)
-        first_tiles = np.cumsum(n_tiles) - n_tiles
-        places = np.arange(system.n_sites) + np.repeat(
-            first_tiles * _TILE - (np.cumsum(sizes) - sizes), sizes
-        )
-        self.places = np.empty(system.n_sites, dtype=np.int32)
-        self.places[order] = places
-        self.sites = np.zeros(n_tiles.sum() * _TILE, dtype=np.int64)
-        self.sites[places] = order
-        self.tile_starts = np.append(0, np.cumsum(degrees[self.sites[::_TILE]]))
-        groups = [np.arange(first, first + count, _GROUP) for first, count in zip(first_tiles, n_tiles)]
-        self.group_starts = np.append(np.concatenate(groups), n_tiles.sum())
-        self.colour_starts = np.cumsum([0, *map(len, groups)]).tolist()  # in groups
-        self.n_bonds = int(self.tile_starts[-1]) * _TILE
-        self.sweep_ns = 0.2 * (self.n_bonds + len(self.sites))
-
-    def pays_off(self) -> bool:
-        return self.n_bonds + len(self.sites) <= _MOST_BONDS_PER_SITE * self.system.n_sites
-
-    def fill(self) -> None:
-        check_memory(8 * self.n_bonds, "Sampling this graph")
-        self.neighbours = aligned_zeros((self.tile_starts[-1], _TILE), np.int32)
-        self.rough_couplings = aligned_zeros(self.neighbours.shape, np.float32)
-        spin_graph.fill_tiles(self)
-        self.field = self.arrange(self.system.flat_field, np.float64)
-        self.rough_field = self.arrange(self.system.flat_field, np.float32)
-        most = int(np.diff(self.tile_starts).max())
-        self.rounding = rounding_bound(most, most * abs(self.rows.couplings).max(initial=0))
-        first, second, couplings = self.system.bonds
+        self._place_sites(colours, degrees)
+        self.starts = starts_of(self.arrange(degrees, np.int64))
+        strongest = abs(self.rows.couplings).max(initial=1e-20)
+        self.quantum = max(degrees.max(), 1) * strongest / 2**29  # twice any sum fits in 32 bits
+        self.rounding_per_bond = self.quantum + strongest * 2**-21
+        self.links = np.empty((len(self.rows.couplings) + 1, 2), dtype=np.int32)  # never empty
+        spin_graph.fill_links(self)
+        self.field = self.arrange(system.flat_field, np.float64)
+        self.rough_field = self.arrange(system.flat_field, np.float32)
+        first, second, couplings = system.bonds
         self.bonds = Bonds(self.places[first], self.places[second], couplings)
 
     def arrange(self, values: np.ndarray, dtype: type[np.generic]) -> np.ndarray:
@@ -77,23 +48,41 @@ class TileLayout:
         arranged[self.places] = values
         return arranged
 
+    def _place_sites(self, colours: np.ndarray, degrees: np.ndarray) -> None:
+        keys = colours * (degrees.max() + 1) + (degrees.max() - degrees)
+        order = np.argsort(keys.astype(np.min_scalar_type(keys.max())), kind="stable")
+        sizes = np.bincount(colours)
+        tiles = starts_of(-(-sizes // TILE))
+        places = np.arange(len(order)) + np.repeat((tiles * TILE - starts_of(sizes))[:-1], sizes)
+        self.places, self.sites = (
+            np.empty(len(order), dtype=np.int32),
+            np.zeros(tiles[-1] * TILE, dtype=np.int64),
+        )
+        self.places[order], self.sites[places] = places, order
+        groups = [np.arange(start, stop, _GROUP) for start, stop in pairwise(tiles)]
+        self.group_starts = np.concatenate([*groups, tiles[-1:]])
+
 
 def tile_layout(system: SpinSystem) -> TileLayout | None:
     """The layout for `TileChain`, or None where `FlipChain` is the faster."""
-    most = min(_MOST_BONDS_PER_SITE, system.n_sites / 16)
-    if system.n_sites < 2 * _TILE or 2 * len(system.bonds.first) > most * system.n_sites:
+    if _is_dense(system):
         return None
-    layout = TileLayout(system)
-    if not layout.pays_off():
-        return None
-    layout.fill()
-    return layout
+    starts, neighbours, _ = system.rows
+    colours = np.empty(system.n_sites, dtype=np.int32)
+    spin_graph.colour_greedily(starts, neighbours, colours, np.full(np.diff(starts).max() + 2, -1))
+    n_tiles = (-(-np.bincount(colours) // TILE)).sum()
+    return TileLayout(system, colours) if system.n_sites >= _FEWEST_SITES_PER_TILE * n_tiles else None
+
+
+def _is_dense(system: SpinSystem) -> bool:
+    """Whether vectors over a full row beat a pass over its bonds."""
+    return 16 * len(system.bonds.first) > system.n_sites**2
 
 
 def flip_rows(system: SpinSystem) -> BondRows:
     """The rows for `FlipChain`: in a dense graph, full, padded to whole vectors, and with no neighbours."""
     n_sites = system.n_sites
-    if 8 * len(system.rows.couplings) <= n_sites**2:
+    if not _is_dense(system):
         return system.rows
     check_memory(16 * n_sites**2, "Sampling this graph")
     full = aligned_zeros((n_sites, n_sites + -n_sites % 8), np.float64)
@@ -108,6 +97,7 @@ class _GraphChain(SpinChain):
 
     def load(self, spins: np.ndarray) -> None:
         self._spins[self._places] = spins
+        self._kernel.prepare()
 
     def spins(self) -> np.ndarray:
         return self._spins[self._places].copy()
@@ -128,7 +118,7 @@ class _GraphChain(SpinChain):
 
 
 class FlipChain(_GraphChain):
-    """Single-site updates that keep every local field, for small or dense graphs."""
+    """Single-site updates, one at a time, for small or dense graphs."""
 
     def __init__(self, system: SpinSystem, rows: BondRows, clamps: np.ndarray | None, seed: int):
         common = self._in_site_order(system, clamps, seed)
@@ -137,39 +127,14 @@ class FlipChain(_GraphChain):
 
 
 class TileChain(_GraphChain):
-    """Single-site updates by colour, for large sparse graphs. Threads share each colour."""
-
-    _kernel: spin_graph.TileChain
+    """Single-site updates, 64 at a time, for sparse graphs."""
 
     def __init__(self, layout: TileLayout, clamps: np.ndarray | None, seed: int):
-        self._layout, self._places = layout, layout.places
-        self._spins = aligned_zeros(layout.sites.shape, np.int8)
+        self._places, self._spins = layout.places, aligned_zeros(layout.sites.shape, np.int8)
         free = layout.arrange(_free(layout.system, clamps), np.int8)
         common = self._spins, free, layout.field, layout.bonds, seed
-        self._kernel = spin_graph.TileChain(common, layout, generators(layout.colour_starts[-1]), seed)
-        self.sweeps_per_round = sweeps_in_round(layout.sweep_ns)
-
-    def advance(self, betas: np.ndarray, measures: np.ndarray | None = None) -> None:
-        colours = [self._shares(*groups) for groups in pairwise(self._layout.colour_starts)]
-        if max(map(len, colours)) == 1:
-            super().advance(betas, measures)
-            return
-        for sweep, beta in enumerate(betas):
-            for shares in colours:
-                parallel_map(partial(self._update_share, beta), shares)
-            self._kernel.end_sweep(*(() if measures is None else (measures[sweep], self._totals)))
-
-    def _shares(self, start: int, stop: int) -> list[tuple[int, int]]:
-        """One colour's groups, cut so that threads get equally many bonds."""
-        layout = self._layout
-        tiles = layout.group_starts[start : stop + 1]
-        work = (layout.tile_starts[tiles] + tiles) * (0.2 * _TILE)
-        count = int(min(available_threads(), max((work[-1] - work[0]) // _SHORTEST_SHARE_NS, 1)))
-        cuts = start + np.searchsorted(work, np.linspace(work[0], work[-1], count + 1)[1:-1])
-        return list(pairwise([start, *cuts.tolist(), stop]))
-
-    def _update_share(self, beta: float, share: tuple[int, int]) -> None:
-        self._kernel.update_groups(*share, beta)
+        self._kernel = spin_graph.TileChain(common, layout, aligned_zeros(free.shape, np.int32), seed)
+        self.sweeps_per_round = sweeps_in_round(len(free) + 0.3 * len(layout.links))
 
 
 class ClusterChain(_GraphChain):

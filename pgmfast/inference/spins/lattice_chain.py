@@ -11,15 +11,13 @@ from pgmfast._kernels import spin_lattice
 from pgmfast.core.config import check_memory
 from pgmfast.core.parallel import available_threads, parallel_map
 from pgmfast.inference.spins.chain import (
+    TILE,
     SpinChain,
     aligned_zeros,
-    generators,
-    rounding_bound,
     sweeps_in_round,
 )
 from pgmfast.inference.spins.system import SpinLattice
 
-_TILE = 64
 _SLAB_SITES = 2048
 _CACHE_BYTES = 600_000  # what one core can count on keeping close
 _SHORTEST_STRIP_NS = 1.5e5  # less work than this does not pay for a thread
@@ -37,9 +35,9 @@ class LatticeLayout:
         wraps = [axis >= absent and lattice.wraps[axis - absent] for axis in self._axes]
         self.wraps = wraps[2]
         self.n_rows, self.length = self.shape[0] * self.shape[1], self.shape[2]
-        self.pitch = -(-self.length // (2 * _TILE)) * _TILE + _TILE
+        self.pitch = -(-self.length // (2 * TILE)) * TILE + TILE
         halves = (self.length + 1) // 2, self.length // 2
-        self.tiles_per_row = sum(-(-half // _TILE) for half in halves) + (self.wraps and self.length % 2)
+        self.tiles_per_row = sum(-(-half // TILE) for half in halves) + (self.wraps and self.length % 2)
         self.n_cells = (self.n_rows + 1) * 2 * self.pitch
 
         bonded = [self._axes[axis] for axis in (2, 0, 1) if self.shape[axis] > 1]
@@ -52,7 +50,8 @@ class LatticeLayout:
         self.exact = [self.arrange(values, np.float64) for values in parameters]
         self.rough = [self.arrange(values, np.float32) for values in parameters]
         self.uniform = self.uniform_bonds and not n_arrays
-        self.rounding = rounding_bound(6, 2 * sum(abs(values).max() for values in couplings))
+        # The error of a single-precision local field. A large site field errs by more, but where p is 0 or 1.
+        self.rounding = 2.0**-18 * sum(max(values.max(), -values.min()) for values in couplings) + 1e-36
         self.adjacent_rows = self._adjacent_rows(wraps)
         self.slab_starts = self._slab_starts()
         self.sweep_ns = self.n_cells * (0.04 if self.uniform else 0.2)
@@ -117,7 +116,8 @@ class LatticeChain(SpinChain):
         self._layout, self._n_slabs = layout, len(layout.slab_starts) - 1
         self._cells = aligned_zeros((layout.n_rows + 1, 2, layout.pitch), np.int8)
         free = layout.all_free if clamps is None else layout.free_cells(clamps)
-        self._kernel = spin_lattice.LatticeChain(layout, self._cells, free, generators(self._n_slabs), seed)
+        generators = aligned_zeros((self._n_slabs, spin_lattice.GENERATOR_WORDS), np.uint64)
+        self._kernel = spin_lattice.LatticeChain(layout, self._cells, free, generators, seed)
         self.sweeps_per_round = sweeps_in_round(layout.sweep_ns / 4)
 
     def load(self, spins: np.ndarray) -> None:
