@@ -65,7 +65,7 @@ def test_lattice_sweeps(race, numba_sweeps, kind, target):
 
 @pytest.mark.parametrize(
     ("n_sites", "degree", "n_sweeps"),
-    [(1000, 4, 5000), (100_000, 6, 200), (5000, 40, 1000), (500, 499, 3000)],
+    [(1000, 4, 5000), (100_000, 6, 200), (10_000, 16, 1000), (5000, 40, 1000), (500, 499, 3000)],
 )
 def test_graph_sweeps(race, n_sites, degree, n_sweeps):
     dimod, samplers = pytest.importorskip("dimod"), pytest.importorskip("dwave.samplers")

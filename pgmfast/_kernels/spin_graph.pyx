@@ -7,7 +7,9 @@ from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint64_t
 from .heat_bath cimport (
     BATCH, TILE, Bits, Generator, Verdict, commit, decide, draw_bits, pf_any_byte, safety_margin, seed_generator, settle,
 )
-from .helpers cimport pf_exp, pf_log, pf_lowest_bit, pf_mix, pf_rng_lanes, pf_rng_lanes_bits, pf_rng_lanes_seed, pf_unit
+from .helpers cimport (
+    pf_exp, pf_log, pf_lowest_bit, pf_mix, pf_rng_lanes, pf_rng_lanes_bits, pf_rng_lanes_seed, pf_unit,
+)
 
 
 cdef extern from "match.h" nogil:
@@ -195,13 +197,21 @@ cdef class TileChain(GraphChain):
         cdef const int32_t* links = &self.links[0, 0]
         cdef const int64_t* starts = &self.starts[0]
         cdef int32_t* quanta = &self.quanta[0]
-        cdef Py_ssize_t i, k
+        cdef const int32_t* ahead
+        cdef Py_ssize_t i, j, k, stop
         cdef int32_t change
         for i in range(count):
-            __builtin_prefetch(links + 2 * starts[flipped[min(i + 6, count - 1)]])
-            change = 2 * self.spins[flipped[i]]
-            for k in range(starts[flipped[i]], starts[flipped[i] + 1]):
-                quanta[links[2 * k]] += change * links[2 * k + 1]
+            ahead = links + 2 * starts[flipped[min(i + 6, count - 1)]]
+            __builtin_prefetch(ahead)
+            change, k, stop = 2 * self.spins[flipped[i]], starts[flipped[i]], starts[flipped[i] + 1]
+            while k + 8 <= stop:  # a cache line of links at a time, fetching ahead for a later flip
+                ahead += 16
+                __builtin_prefetch(ahead)
+                for j in range(8):
+                    quanta[links[2 * (k + j)]] += change * links[2 * (k + j) + 1]
+                k += 8
+            for j in range(k, stop):
+                quanta[links[2 * j]] += change * links[2 * j + 1]
 
     cdef void settle_tile(self, Py_ssize_t first, double beta, const Bits* bits, const uint8_t* close) noexcept nogil:
         cdef Py_ssize_t place, k, shift

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pgmfast.core.config import check_memory
-from pgmfast.core.errors import ModelError, TooLargeError, check_choice
+from pgmfast.core.errors import ModelError, TooLargeError
 from pgmfast.core.labels import States
+from pgmfast.core.options import as_count, check_choice
 from pgmfast.core.progress import Progress
 from pgmfast.core.random import RandomLike, as_generator, draw_seed
 from pgmfast.inference.diagnostics import Diagnostics
@@ -126,7 +127,7 @@ class Ising:
         >>> Ising.lattice((64, 64), 0.6).gibbs(100, init=1, rng=0).mean().round(1)
         np.float64(1.0)
         """
-        betas = arguments.as_schedule(beta, arguments.as_count(n_sweeps, "n_sweeps"))
+        betas = arguments.as_schedule(beta, as_count("n_sweeps", n_sweeps, least=0))
         chain = self._sampler.start(update, self._init(init), self._clamps(given), as_generator(rng))
         with Progress("Sampling", len(betas), "sweep") as progress:
             chain.run(betas, progress)
@@ -147,8 +148,8 @@ class Ising:
 
         The first `burn_in` of the `n_sweeps` are not measured.
         """
-        betas = arguments.as_schedule(beta, arguments.as_count(n_sweeps, "n_sweeps", 1))
-        if not 0 < n_sweeps - arguments.as_count(burn_in, "burn_in") < 2**31:
+        betas = arguments.as_schedule(beta, as_count("n_sweeps", n_sweeps))
+        if not 0 < n_sweeps - as_count("burn_in", burn_in, least=0) < 2**31:
             raise ModelError(f"n_sweeps less burn_in must be from 1 to 2**31 - 1, not {n_sweeps - burn_in}")
         chain = self._sampler.start(update, self._init(init), self._clamps(given), as_generator(rng))
         return self._sampler.simulate(chain, betas, burn_in)
@@ -164,7 +165,7 @@ class Ising:
         exact where that is cheap, and otherwise uses clusters.
         """
         check_choice("method", method, ["auto", "exact", "cluster", "gibbs"])
-        n, clamps, generator = arguments.as_count(n, "n"), self._clamps(given), as_generator(rng)
+        n, clamps, generator = as_count("n", n, least=0), self._clamps(given), as_generator(rng)
         check_memory(2 * n * self.n_sites, f"{n:,} states")
         if method in ("auto", "exact"):
             with suppress(*[TooLargeError] * (method == "auto")):
@@ -193,7 +194,7 @@ class Ising:
         check_choice("method", method, ["exact", "cluster", "gibbs", "loopy", "mean_field", "importance"])
         clamps = self._clamps(given)
         if method in ("cluster", "gibbs"):
-            n_samples = arguments.as_count(options.pop("n_samples", 2000), "n_samples", 1)
+            n_samples = as_count("n_samples", options.pop("n_samples", 2000))
             arguments.check_no_options(method, options)
             chances, report = Ensemble(self._sampler, method, clamps, as_generator(rng)).marginals(n_samples)
             return self._estimated(chances, report, report.standard_errors)

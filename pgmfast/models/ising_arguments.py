@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from numbers import Integral
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -77,12 +78,6 @@ def as_parameters(values: Any, name: str) -> np.ndarray:
     return array
 
 
-def as_count(value: Any, name: str, least: int = 0) -> int:
-    if not isinstance(value, Integral) or value < least:
-        raise ModelError(f"{name} must be a whole number of at least {least}, not {value!r}")
-    return int(value)
-
-
 def as_schedule(beta: Any, n_sweeps: int) -> np.ndarray:
     """The inverse temperature of each sweep; a constant takes no memory."""
     betas = as_parameters(beta, "beta")
@@ -100,7 +95,7 @@ def check_no_options(method: str, options: Mapping[str, Any]) -> None:
 
 def as_spins(values: Any, name: str, *, blanks: str = "") -> np.ndarray:
     """An int8 array of -1 and +1, with 0 for a blank. `blanks` may allow ``"nan"``, or ``"nan or 0"``."""
-    array = values.astype(float).filled(np.nan) if np.ma.isMaskedArray(values) else np.asarray(values)
+    array = np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else np.asarray(values)
     if array.dtype.kind not in "iuf":
         raise DataError(f"{name} must hold the numbers -1 and +1, not values of type {array.dtype}")
     valid = abs(array) == 1
@@ -172,11 +167,10 @@ def _per_site(values: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
 def _by_axis(coupling: Any, n_axes: int) -> list[Any]:
     if not np.iterable(coupling):
         return [coupling] * n_axes
-    if n_axes == 1 and np.ndim(coupling) == 1 and np.size(coupling) != 1:
+    if length_hint(coupling) == n_axes and getattr(coupling, "ndim", 1) in (1, n_axes + 1):
+        return list(coupling)
+    if n_axes == 1:
         return [coupling]
-    by_axis = list(coupling)
-    if len(by_axis) == n_axes and getattr(coupling, "ndim", 1) in (1, n_axes + 1):
-        return by_axis
     raise ModelError(f"coupling must be a number, or a list with a number or array for each of {n_axes} axes")
 
 

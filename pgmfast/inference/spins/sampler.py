@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmfast.core.config import check_memory
-from pgmfast.core.errors import check_choice
+from pgmfast.core.options import check_choice
 from pgmfast.core.progress import Progress
 from pgmfast.core.random import draw_seed
 from pgmfast.inference.spins.chain import SpinChain

@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from pgmfast.core.blas import single_threaded_blas
-from pgmfast.core.errors import DataError, ModelError, check_choice
+from pgmfast.core.errors import DataError, ModelError
+from pgmfast.core.options import as_amount, check_choice
 from pgmfast.core.random import RandomLike, as_generator
-from pgmfast.density.base import as_amount
 from pgmfast.learning.em import check_iteration_options
 from pgmfast.learning.fields.family import Family
 from pgmfast.learning.fields.fitting import Data, Options, find_graph, fit_family
@@ -31,7 +31,7 @@ class FieldEstimator(BaseEstimator):
         check_choice("method", self.method, ["auto", "ml", "sampled", "pseudolikelihood"])
         check_iteration_options(1 if self.n_init == "auto" else self.n_init, self.max_iter, self.tol)
         for name in ("prior_sd", "penalty"):
-            if (value := getattr(self, name)) is not None and not 1e-100 < as_amount(value, name) < 1e100:
+            if (value := getattr(self, name)) is not None and not 1e-100 < as_amount(name, value) < 1e100:
                 raise ModelError(f"{name} must be a positive number or None, not {value!r}")
         check_weight(data, "fit")
         self.penalties_: np.ndarray | None = None

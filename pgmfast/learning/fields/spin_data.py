@@ -27,7 +27,7 @@ class SpinColumns(NamedTuple):
 
 def read_spins(X: Any, sample_weight: Any, known: SpinColumns | None = None) -> tuple[Data, SpinColumns]:
     """The rows with code 0 for -1 and 1 for +1. `known` are the columns of an earlier fit, to be matched."""
-    X = X.astype(np.float32).filled(np.nan) if isinstance(X, np.ma.MaskedArray) else X
+    X = np.ma.filled(X.astype(np.float32), np.nan) if isinstance(X, np.ma.MaskedArray) else X
     array = np.asarray(X) if isinstance(X, np.ndarray | list | tuple) else None
     if array is not None and array.dtype.kind in "biuf":
         return _read_array(array, sample_weight, known)
