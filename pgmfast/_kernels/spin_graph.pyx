@@ -5,7 +5,8 @@ from libc.math cimport expm1, fabs
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint64_t
 
 from .heat_bath cimport (
-    BATCH, TILE, Bits, Generator, Verdict, commit, decide, draw_bits, pf_any_byte, safety_margin, seed_generator, settle,
+    BATCH, TILE, Bits, Generator, Verdict, commit, decide, draw_bits, pf_any_byte, safety_margin,
+    seed_generator, settle,
 )
 from .helpers cimport (
     pf_exp, pf_log, pf_lowest_bit, pf_mix, pf_rng_lanes, pf_rng_lanes_bits, pf_rng_lanes_seed, pf_unit,
