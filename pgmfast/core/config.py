@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, NamedTuple
 
 from pgmfast.core.errors import TooLargeError
+from pgmfast.core.options import as_count
 
 
 class Config(NamedTuple):
@@ -76,9 +77,7 @@ def _checked(
 ) -> dict[str, Any]:
     changes: dict[str, Any] = {}
     if n_threads is not None:
-        if not isinstance(n_threads, Integral) or n_threads < 1:
-            raise ValueError(f"n_threads must be a whole number of at least 1, not {n_threads!r}")
-        changes["n_threads"] = int(n_threads)
+        changes["n_threads"] = as_count("n_threads", n_threads)
     if memory_limit is not None:
         size = re.fullmatch(r"\s*(\d+\.?\d*)\s*([kmgt]i?|)b?\s*", str(memory_limit).lower())
         n_bytes = float(size[1]) * _UNITS[size[2]] if size else memory_limit

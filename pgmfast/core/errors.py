@@ -64,10 +64,3 @@ def listing(items: Iterable[object], limit: int = 20) -> str:
     """Items for a message, cut short after `limit`."""
     shown = [repr(item) for item in islice(items, limit + 1)]
     return ", ".join(shown[:limit] + ["..."] * (len(shown) > limit))
-
-
-def check_choice(option: str, value: object, choices: Iterable[object]) -> None:
-    """Refuse an option's value unless it is one of `choices`."""
-    allowed = list(choices)
-    if not any(isinstance(value, type(choice)) and value == choice for choice in allowed):
-        raise ModelError(f"{option} must be one of {listing(allowed)}, not {value!r}")

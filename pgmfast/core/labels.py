@@ -119,7 +119,7 @@ def as_states(labels: Iterable[Label], variable: Label) -> States:
 
 def is_blank(label: object) -> bool:
     """Whether a single value is None, NaN, or pandas' NA or NaT."""
-    if isinstance(label, float | np.floating):
+    if isinstance(label, float | np.floating | np.datetime64 | np.timedelta64):
         return bool(label != label)
     return label is None or type(label).__name__ in ("NAType", "NaTType")
 

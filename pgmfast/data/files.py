@@ -7,8 +7,9 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from pgmfast.core.errors import DataError, FormatError, check_choice
+from pgmfast.core.errors import DataError, FormatError
 from pgmfast.core.labels import Label
+from pgmfast.core.options import check_choice
 from pgmfast.data.cells import BLANK_WORDS
 from pgmfast.data.frames import Frame, find_names
 from pgmfast.data.layout import TextOptions

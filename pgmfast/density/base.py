@@ -5,14 +5,13 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
-from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from pgmfast.core.errors import DataError, ModelError
+from pgmfast.core.errors import DataError
 from pgmfast.core.parallel import parallel_map, split
 from pgmfast.core.rows import Points
 from pgmfast.data.numeric import NumericTable, as_points
@@ -38,20 +37,6 @@ def weight_of_others(points: Points) -> np.ndarray:
     if not others[heaviest] > 0:
         raise DataError("leaving one out needs more than 1 sample")
     return others
-
-
-def as_count(value: Any, option: str, least: int = 1) -> int:
-    """Check an option that is a whole number."""
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise ModelError(f"{option} must be a whole number of at least {least}, not {value!r}")
-    return int(value)
-
-
-def as_amount(value: Any, option: str) -> float:
-    """Check an option that is a finite number and not negative."""
-    if not isinstance(value, Real) or isinstance(value, bool) or not 0 <= float(value) < np.inf:
-        raise ModelError(f"{option} must be a finite number that is not negative, not {value!r}")
-    return float(value)
 
 
 class NumericEstimator(BaseEstimator):

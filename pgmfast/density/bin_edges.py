@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from pgmfast.core.config import check_memory
-from pgmfast.core.errors import DataError, ModelError, check_choice
+from pgmfast.core.errors import DataError, ModelError
+from pgmfast.core.options import as_count, check_choice
 from pgmfast.core.rows import Points
 from pgmfast.data.blocks import Blocks
 from pgmfast.data.numeric import NumericTable
 from pgmfast.density import summaries
-from pgmfast.density.base import as_count
 
 RULES = ("auto", "fd", "scott", "sturges", "doane", "rice", "sqrt")
 
@@ -82,7 +82,7 @@ class _EdgeChooser:
         if not math.isfinite(float(high) - float(low)):
             raise ModelError(f"the range ({low}, {high}) is too wide for double precision")
         if not isinstance(bins, str):
-            return _equal_bins(low, high, as_count(bins, "bins"))
+            return _equal_bins(low, high, as_count("bins", bins))
         check_choice("a rule for bins", bins, RULES)
         if self._extent.low[column] == self._extent.high[column]:
             return np.array([low, high])

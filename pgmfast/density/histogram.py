@@ -13,13 +13,14 @@ from sklearn.utils.validation import check_is_fitted
 from pgmfast._kernels.bin_counts import Bins
 from pgmfast.core.config import check_memory, get_config
 from pgmfast.core.errors import DataError, warn
+from pgmfast.core.options import as_amount, as_count
 from pgmfast.core.parallel import parallel_map, split
 from pgmfast.core.random import RandomLike, as_generator
 from pgmfast.core.rows import Points
 from pgmfast.data.blocks import Blocks
 from pgmfast.data.numeric import NumericTable, check_finite
 from pgmfast.density import summaries
-from pgmfast.density.base import NormalisedDensity, as_amount, as_count
+from pgmfast.density.base import NormalisedDensity
 from pgmfast.density.bin_edges import choose_edges
 from pgmfast.density.reflection import as_intervals
 
@@ -62,7 +63,7 @@ class HistogramDensity(NormalisedDensity):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Count the rows of X, of shape (n,) or (n, d). A stream or Dask frame is read block by block."""
-        pseudocount = as_amount(self.pseudocount, "pseudocount")
+        pseudocount = as_amount("pseudocount", self.pseudocount)
         # A pass to look for NaN would take as long as the counting. Such values spoil the extent or fall
         # outside the bins, and only then are they looked for.
         table = self._read_fit(X, sample_weight, check=sample_weight is not None)
@@ -132,7 +133,7 @@ class HistogramDensity(NormalisedDensity):
     def sample(self, n: int = 1, rng: RandomLike = None) -> np.ndarray:
         """Draws from the estimate, of shape (n, d)."""
         check_is_fitted(self)
-        n, generator, weight = as_count(n, "n", least=0), as_generator(rng), self._counts.sum()
+        n, generator, weight = as_count("n", n, least=0), as_generator(rng), self._counts.sum()
         check_memory(32 * n * self.n_features_in_, "The sample")
         codes = self._codes_of_kept(generator.choice(len(self._counts), n, p=self._counts / weight))
         anywhere = generator.random(n) > math.exp(

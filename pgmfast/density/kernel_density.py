@@ -10,12 +10,13 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from pgmfast.core.config import check_memory
-from pgmfast.core.errors import DataError, ModelError, check_choice
+from pgmfast.core.errors import DataError, ModelError
+from pgmfast.core.options import as_amount, as_count, check_choice
 from pgmfast.core.random import RandomLike, as_generator
 from pgmfast.data.blocks import MemoryBlocks
 from pgmfast.density import bandwidth as rules
 from pgmfast.density import summaries
-from pgmfast.density.base import NormalisedDensity, as_amount, as_count, own_copy, weight_of_others
+from pgmfast.density.base import NormalisedDensity, own_copy, weight_of_others
 from pgmfast.density.grid import grid_sums
 from pgmfast.density.kernel_sums import KernelSum
 from pgmfast.density.kernels import KERNELS
@@ -67,7 +68,7 @@ class KernelDensity(NormalisedDensity):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Keep the rows of X, of shape (n,) or (n, d), and settle the bandwidth."""
         check_choice("kernel", self.kernel, KERNELS)
-        rtol = as_amount(self.rtol, "rtol")
+        rtol = as_amount("rtol", self.rtol)
         self._points = own_copy(self._read_fit(X, sample_weight).points())
         self._counted = summaries.counted(self._points)
         self._weight = self._counted.total_weight
@@ -94,7 +95,7 @@ class KernelDensity(NormalisedDensity):
     def sample(self, n: int = 1, rng: RandomLike = None) -> np.ndarray:
         """Draws from the estimate, of shape (n, d)."""
         check_is_fitted(self)
-        n, n_axes, generator = as_count(n, "n", least=0), self.n_features_in_, as_generator(rng)
+        n, n_axes, generator = as_count("n", n, least=0), self.n_features_in_, as_generator(rng)
         check_memory(32 * n * n_axes, "The sample")
         rows, weights = self._counted.values, self._counted.weights
         centres = rows[generator.choice(len(rows), n, p=None if weights is None else weights / weights.sum())]
@@ -112,7 +113,7 @@ class KernelDensity(NormalisedDensity):
         """
         check_is_fitted(self)
         n_axes, matrix = self.n_features_in_, self._sums.bandwidth
-        sizes = [as_count(n, "size", least=2) for n in (np.ravel(size) if np.ndim(size) else [size] * n_axes)]
+        sizes = [as_count("size", n, least=2) for n in (np.ravel(size) if np.ndim(size) else [size] * n_axes)]
         if len(sizes) != n_axes:
             raise ModelError(
                 f"size must be one number, or one for each of the {n_axes} columns, not {size!r}"
@@ -127,7 +128,7 @@ class KernelDensity(NormalisedDensity):
         ends = as_intervals(range, n_axes, "range")
         low, high = as_intervals(np.where(np.isinf(ends), usual, ends).T, n_axes, "range")
         axes = [np.linspace(*ends) for ends in zip(low, high, sizes)]
-        sums = self._sums_for(matrix, as_amount(rtol, "rtol"))
+        sums = self._sums_for(matrix, as_amount("rtol", rtol))
         return axes, grid_sums(sums, self._support, self._extent, axes) / self._weight
 
     def _log_density(self, queries: np.ndarray) -> np.ndarray:

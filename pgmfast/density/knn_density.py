@@ -9,7 +9,8 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from pgmfast.core.errors import DataError, ModelError, listing, warn
-from pgmfast.density.base import NumericEstimator, as_count, own_copy, weight_of_others
+from pgmfast.core.options import as_count
+from pgmfast.density.base import NumericEstimator, own_copy, weight_of_others
 from pgmfast.density.kernels import log_ball_volume
 from pgmfast.density.neighbours import NeighbourIndex
 from pgmfast.density.summaries import counted
@@ -38,7 +39,7 @@ class KNNDensity(NumericEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Keep the rows of X, of shape (n,) or (n, d). A row counts as often as its weight says."""
-        k = as_count(self.n_neighbors, "n_neighbors")
+        k = as_count("n_neighbors", self.n_neighbors)
         self._points = own_copy(self._read_fit(X, sample_weight).points())
         self._k = k
         kept = counted(self._points)
@@ -63,7 +64,7 @@ class KNNDensity(NumericEstimator):
         """
         queries = self._read_query(X).points().values
         k, n_rows = (
-            self._k if n_neighbors is None else as_count(n_neighbors, "n_neighbors"),
+            self._k if n_neighbors is None else as_count("n_neighbors", n_neighbors),
             len(self._index.rows),
         )
         if k > n_rows:

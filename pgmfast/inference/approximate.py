@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from pgmfast.core.config import check_memory
-from pgmfast.core.errors import ImpossibleEvidenceError, ModelError, check_choice, listing
+from pgmfast.core.errors import ImpossibleEvidenceError, ModelError, listing
+from pgmfast.core.options import check_choice
 from pgmfast.core.random import RandomLike, as_generator, draw_seed
 from pgmfast.inference.approximate_mpe import best_with_bound
 from pgmfast.inference.diagnostics import Diagnostics, Estimate

@@ -11,8 +11,9 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pgmfast._kernels.scanner import TextError
-from pgmfast.core.errors import FormatError, ModelError, check_choice
+from pgmfast.core.errors import FormatError, ModelError
 from pgmfast.core.labels import Label
+from pgmfast.core.options import check_choice
 from pgmfast.data.atomic import replacing
 from pgmfast.data.text import PathLike, is_packed, read_text
 from pgmfast.models.bayesian_network import BayesianNetwork

@@ -9,12 +9,13 @@ from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from pgmfast.core.errors import ConvergenceWarning, ModelError, warn
+from pgmfast.core.options import as_count
 from pgmfast.core.progress import Progress
 from pgmfast.core.random import RandomLike, as_generator
 from pgmfast.learning.acceleration import Accelerator
@@ -199,16 +200,10 @@ def run_em(
 
 
 def check_iteration_options(n_init: object, max_iter: object, tol: object) -> None:
-    check_count("n_init", n_init)
-    check_count("max_iter", max_iter)
+    as_count("n_init", n_init)
+    as_count("max_iter", max_iter)
     if not isinstance(tol, Real) or not float(tol) >= 0:
         raise ModelError(f"tol must be a number of at least 0, not {tol!r}")
-
-
-def check_count(option: str, value: object) -> int:
-    if not isinstance(value, Integral) or value < 1:
-        raise ModelError(f"{option} must be a whole number of at least 1, not {value!r}")
-    return int(value)
 
 
 def keep_positive(proposal: np.ndarray, anchor: np.ndarray) -> np.ndarray:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from math import isfinite
 from numbers import Real
 from typing import Any
 
@@ -13,6 +12,7 @@ import numpy as np
 from pgmfast.core.errors import ModelError
 from pgmfast.core.factor import as_numbers
 from pgmfast.core.labels import Label, Labels, States
+from pgmfast.core.options import as_positive
 from pgmfast.inference.factor_graph import FactorGraph
 from pgmfast.models.cpt import distribution
 
@@ -27,9 +27,7 @@ class BDeu:
     equivalent_sample_size: float = 1.0
 
     def __post_init__(self) -> None:
-        size = self.equivalent_sample_size
-        if not isinstance(size, Real) or not (isfinite(size) and float(size) > 0):
-            raise ModelError(f"the equivalent sample size must be a positive number, not {size!r}")
+        as_positive("the equivalent sample size", self.equivalent_sample_size)
 
     def counts(self, graph: FactorGraph) -> np.ndarray:
         """The count of every cell of a graph's flat tables."""

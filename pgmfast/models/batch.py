@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pgmfast.core.config import check_memory
-from pgmfast.core.errors import ModelError, check_choice
 from pgmfast.core.labels import Label
+from pgmfast.core.options import as_count, check_choice
 from pgmfast.core.random import RandomLike, draw_seed
 from pgmfast.core.rows import Rows, code_dtype
 from pgmfast.inference.exact import ExactEngine
@@ -60,8 +59,7 @@ class BatchCalls(LabelledModel):
         """
         from pgmfast.data.dataset import Dataset
 
-        if not isinstance(n, Integral) or n < 0:
-            raise ModelError(f"the number of rows must be a whole number of at least 0, not {n!r}")
+        n = as_count("the number of rows", n, least=0)
         check_choice("method", method, ["exact", "gibbs"])
         evidence, n_shown = self._encode(given), len(self._variables)
         check_memory(int(n) * self._bytes_per_row(), f"A sample of {n:,} rows", "draw it in parts")

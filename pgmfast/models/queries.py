@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import cached_property, partial
 from itertools import compress
-from numbers import Integral
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, overload
 
@@ -13,6 +12,7 @@ import numpy as np
 
 from pgmfast.core.errors import DataError, ModelError
 from pgmfast.core.factor import Axes, Factor, positions
+from pgmfast.core.options import as_count
 from pgmfast.core.random import RandomLike
 from pgmfast.inference.factor_graph import Evidence
 from pgmfast.models.base import LabelledModel
@@ -201,6 +201,4 @@ def _approximate() -> ModuleType:
 
 
 def _count(k: int | None) -> int:
-    if k is not None and (not isinstance(k, Integral) or k < 1):
-        raise ModelError(f"k must be a whole number of at least 1, not {k!r}")
-    return 1 if k is None else int(k)
+    return 1 if k is None else as_count("k", k)

@@ -154,13 +154,6 @@ def total(values: np.ndarray, weights: np.ndarray | None) -> Any:
     return np.einsum("i...->...", values, dtype=np.float64, casting="unsafe")
 
 
-def positive(name: str, value: Any) -> float:
-    """A prior's hyperparameter."""
-    if not isinstance(value, Real) or not 0 < float(value) < np.inf:
-        raise ModelError(f"{name} must be a positive, finite number, not {value!r}")
-    return float(value)
-
-
 def finite_array(name: str, value: Any) -> np.ndarray:
     """A private copy of a prior's hyperparameter that is an array."""
     values = plain_numbers(np.array(value) if hasattr(value, "__array__") else value)

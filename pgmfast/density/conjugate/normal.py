@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgmfast.core.errors import ModelError
+from pgmfast.core.options import as_positive
 from pgmfast.core.random import RandomLike, as_generator
 from pgmfast.core.rows import Points
-from pgmfast.density.conjugate.base import ConjugateFamily, finite_array, positive, require, total
+from pgmfast.density.conjugate.base import ConjugateFamily, finite_array, require, total
 from pgmfast.density.dirichlet import log_rising
 
 
@@ -176,8 +177,8 @@ class NormalWishart(NormalFamily):
 
     def __init__(self, mean: Any = 0.0, kappa: float = 1.0, dof: float | None = None, scatter: Any = 1.0):
         super().__init__(mean)
-        self._prior = Moments(positive("kappa", kappa), self._prior_mean, self._matrix("scatter", scatter))
-        self._prior_dof = self._n_columns + 2.0 if dof is None else positive("dof", dof)
+        self._prior = Moments(as_positive("kappa", kappa), self._prior_mean, self._matrix("scatter", scatter))
+        self._prior_dof = self._n_columns + 2.0 if dof is None else as_positive("dof", dof)
         if not self._prior_dof > self._n_columns - 1:
             raise ModelError(f"dof must exceed {self._n_columns - 1}, the dimensions less one, but is {dof}")
 

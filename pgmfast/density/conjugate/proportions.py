@@ -13,10 +13,11 @@ import numpy as np
 from pgmfast.core.errors import DataError, ModelError, listing
 from pgmfast.core.factor import Factor
 from pgmfast.core.labels import Label, as_states
+from pgmfast.core.options import as_positive
 from pgmfast.core.random import RandomLike, as_generator
 from pgmfast.core.rows import Points, Rows
 from pgmfast.data.weights import as_weights
-from pgmfast.density.conjugate.base import ConjugateFamily, finite_array, positive, require, total
+from pgmfast.density.conjugate.base import ConjugateFamily, finite_array, require, total
 from pgmfast.density.conjugate.counts import log_factorials, whole_numbers
 from pgmfast.density.dirichlet import DirichletRows
 
@@ -105,7 +106,7 @@ class BetaFamily(DirichletFamily):
     """A Dirichlet over (success, failure), which reports the chance of success."""
 
     def __init__(self, a: float = 1.0, b: float = 1.0):
-        super().__init__([positive("a", a), positive("b", b)])
+        super().__init__([as_positive("a", a), as_positive("b", b)])
 
     @property
     def posterior(self) -> Any:

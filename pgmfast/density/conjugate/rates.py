@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgmfast.core.errors import DataError
+from pgmfast.core.options import as_positive
 from pgmfast.core.rows import Points
-from pgmfast.density.conjugate.base import ConjugateFamily, positive, require, total
+from pgmfast.density.conjugate.base import ConjugateFamily, require, total
 from pgmfast.density.conjugate.counts import log_factorials, whole_numbers
 from pgmfast.density.dirichlet import log_rising
 
@@ -27,7 +28,7 @@ class GammaFamily(ConjugateFamily):
     """A Gamma(`shape`, `rate`) prior, whose mean is ``shape / rate``, on the rate at which events occur."""
 
     def __init__(self, shape: float = 1.0, rate: float = 1.0):
-        self._prior_shape, self._prior_rate = positive("shape", shape), positive("rate", rate)
+        self._prior_shape, self._prior_rate = as_positive("shape", shape), as_positive("rate", rate)
         self._seen = Events()
 
     @property

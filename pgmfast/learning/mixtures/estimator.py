@@ -15,11 +15,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from pgmfast.core.config import check_memory
 from pgmfast.core.errors import DataError, ImpossibleEvidenceError, ModelError, listing, warn
+from pgmfast.core.options import as_count
 from pgmfast.core.random import RandomLike, as_generator
 from pgmfast.core.rows import Points
 from pgmfast.data.blocks import Blocks
 from pgmfast.data.results import filled_points, per_block
-from pgmfast.density.base import NumericEstimator, as_count
+from pgmfast.density.base import NumericEstimator
 from pgmfast.learning.em import EMRun, run_em
 from pgmfast.learning.mixtures.mixture import Mixture
 from pgmfast.learning.mixtures.model import Block, BoundModel, HiddenModel, HiddenProblem, weighted_sum
@@ -85,7 +86,7 @@ class HiddenEstimator(BaseEstimator, ABC):
 
     def _begin(self) -> np.random.Generator:
         """Check the shared options and forget any earlier fit. Returns the fit's generator."""
-        n_components = as_count(self.n_components, "n_components")
+        n_components = as_count("n_components", self.n_components)
         check_memory(_LEAST_BYTES_PER_COMPONENT * n_components, f"A fit of {n_components} components")
         if self.init is not None and not (
             isinstance(self.init, type(self)) and hasattr(self.init, "_parameters")

@@ -12,10 +12,10 @@ import numpy as np
 from pgmfast._kernels.mixture_gaussians import FullPart
 from pgmfast.core.blas import single_threaded_blas
 from pgmfast.core.config import check_memory
-from pgmfast.core.errors import DataError, check_choice
+from pgmfast.core.errors import DataError
+from pgmfast.core.options import as_count, check_choice
 from pgmfast.core.random import RandomLike, as_generator
 from pgmfast.core.rows import Points
-from pgmfast.density.base import as_count
 from pgmfast.learning.mixtures.estimator import MixtureEstimator, RealValuedEstimator, posteriors
 from pgmfast.learning.mixtures.gaussians import DiagonalGaussians, FullGaussians, Gaussians
 from pgmfast.learning.mixtures.mixture import Mixture
@@ -87,7 +87,7 @@ class GaussianMixture(MixtureEstimator, RealValuedEstimator):
     def sample(self, n: int = 1, rng: RandomLike = None) -> np.ndarray:
         """`n` rows drawn from the mixture, as (n, d)."""
         self._bound()
-        check_memory(24 * as_count(n, "n", 0) * self.n_features_in_, "The sample")
+        check_memory(24 * as_count("n", n, least=0) * self.n_features_in_, "The sample")
         generator = as_generator(rng)
         classes = generator.choice(len(self.weights_), n, p=self.weights_)
         values = generator.standard_normal((n, self.n_features_in_))

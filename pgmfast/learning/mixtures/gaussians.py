@@ -13,7 +13,7 @@ import numpy as np
 
 from pgmfast._kernels.mixture_gaussians import DiagonalPart, FullPart
 from pgmfast.core.errors import ModelError
-from pgmfast.density.base import as_amount
+from pgmfast.core.options import as_amount
 from pgmfast.learning.em import keep_positive
 from pgmfast.learning.mixtures.mixture import Family, PartMaker
 from pgmfast.learning.mixtures.model import Block
@@ -27,7 +27,7 @@ class Gaussians(Family):
     """The floor of a column's variance is `min_variance` times its squared scale."""
 
     def __init__(self, survey: Survey, min_variance: float):
-        if not as_amount(min_variance, "min_variance"):
+        if not as_amount("min_variance", min_variance):
             raise ModelError("min_variance must be positive, or the likelihood has no maximum")
         self.n_columns = len(survey.scales)
         self.floors = min_variance * survey.scales**2

@@ -11,11 +11,11 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from pgmfast.core.blas import single_threaded_blas
 from pgmfast.core.config import check_memory
-from pgmfast.core.errors import DataError, ModelError, check_choice
+from pgmfast.core.errors import DataError, ModelError
+from pgmfast.core.options import as_count, check_choice
 from pgmfast.core.random import RandomLike, as_generator
 from pgmfast.core.rows import Points
 from pgmfast.data.numeric import as_points
-from pgmfast.density.base import as_count
 from pgmfast.learning.mixtures.estimator import RealValuedEstimator
 from pgmfast.learning.mixtures.model import Block, HiddenProblem
 from pgmfast.learning.mixtures.sources import BoundSources, Sources
@@ -101,7 +101,7 @@ class CooperativeVectorQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMix
     def sample(self, n: int = 1, rng: RandomLike = None) -> np.ndarray:
         """`n` rows drawn from the model, as (n, d)."""
         self._bound()
-        check_memory(24 * as_count(n, "n", 0) * sum(self.components_.shape), "The sample")
+        check_memory(24 * as_count("n", n, least=0) * sum(self.components_.shape), "The sample")
         generator = as_generator(rng)
         on = generator.random((n, len(self.components_))) < self.probabilities_
         return generator.normal(on @ self.components_ + self.offset_, self.noise_variance_**0.5)

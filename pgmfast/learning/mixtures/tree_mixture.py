@@ -10,13 +10,13 @@ import numpy as np
 
 from pgmfast.core.blas import single_threaded_blas
 from pgmfast.core.config import check_memory
+from pgmfast.core.options import as_amount, as_count
 from pgmfast.core.random import RandomLike, as_generator
 from pgmfast.core.rows import Rows, code_dtype
 from pgmfast.data.blocks import Blocks
 from pgmfast.data.dataset import Dataset
 from pgmfast.data.encoding import encode
 from pgmfast.data.results import filled
-from pgmfast.density.base import as_amount, as_count
 from pgmfast.inference.factor_graph import FactorGraph
 from pgmfast.learning.counting import count
 from pgmfast.learning.mixtures.categorical import CategoricalMixture, merged_blocks, most_distinct_rows
@@ -69,9 +69,9 @@ class TreeMixture(CategoricalMixture):
         rng = self._begin()
         table = encode(X, states=self._fixed_states(), sample_weight=sample_weight)
         self._remember(table, table.states)
-        prior = as_amount(self.prior, "prior")
+        prior = as_amount("prior", self.prior)
         shrinkage = as_amount(
-            len(table.cards) / 3 if self.shrinkage == "auto" else self.shrinkage, "shrinkage"
+            "shrinkage", len(table.cards) / 3 if self.shrinkage == "auto" else self.shrinkage
         )
         blocks = merged_blocks(table)
         singles = FactorGraph(table.cards, [[variable] for variable in range(len(table.cards))])
@@ -107,7 +107,7 @@ class TreeMixture(CategoricalMixture):
     def sample(self, n: int = 1, rng: RandomLike = None) -> Dataset:
         """`n` rows drawn from the mixture."""
         networks, generator = self.components_, as_generator(rng)
-        check_memory(as_count(n, "n", 0) * (16 + 4 * len(self._states)), "The sample")
+        check_memory(as_count("n", n, least=0) * (16 + 4 * len(self._states)), "The sample")
         classes = generator.choice(len(networks), n, p=self.weights_)
         columns = [np.empty(n, code_dtype(len(states))) for states in self._states.values()]
         for k in np.unique(classes):

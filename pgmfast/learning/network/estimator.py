@@ -12,9 +12,10 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from pgmfast.core.errors import DataError, ModelError, check_choice
+from pgmfast.core.errors import DataError, ModelError
 from pgmfast.core.factor import Axes, Factor, positions
 from pgmfast.core.labels import Label, Labels
+from pgmfast.core.options import as_count, check_choice
 from pgmfast.core.progress import Progress
 from pgmfast.core.random import RandomLike, as_generator, draw_seed
 from pgmfast.core.rows import Rows
@@ -22,7 +23,7 @@ from pgmfast.data.encoding import encode_for
 from pgmfast.data.results import filled
 from pgmfast.inference.exact import ExactEngine
 from pgmfast.inference.factor_graph import Potentials
-from pgmfast.learning.em import check_count, check_iteration_options
+from pgmfast.learning.em import check_iteration_options
 from pgmfast.learning.network.fitting import Fit, Options, add_batch, fit_tables, network_of
 from pgmfast.learning.network.missingness import with_indicators
 from pgmfast.learning.network.optimizers import OPTIMIZERS
@@ -181,7 +182,7 @@ class BayesianNetworkEstimator(BaseEstimator):
         model, chained = self.model_, not self._fit.counts.complete
         if not isinstance(confidence, Real) or not 0 < float(confidence) < 1:
             raise ModelError(f"confidence must lie between 0 and 1, not {confidence!r}")
-        n_draws = check_count("n_draws", (2000 if chained else 4000) if n_draws is None else n_draws)
+        n_draws = as_count("n_draws", (2000 if chained else 4000) if n_draws is None else n_draws)
         asked = positions(model.variables, model.query(variables, given).variables)  # which checks the query
         states = list(model.states.values())
         evidence = EvidenceEncoder(model.variables, states, len(states))(given)
@@ -213,7 +214,7 @@ class BayesianNetworkEstimator(BaseEstimator):
         fit, generator = self._fit, as_generator(rng)
         # Data augmentation forgets its state at the rate of plain EM, which needs more passes than the fit.
         gap = 1 if fit.counts.complete else int(np.clip(3 * self.n_iter_, 20, 300))
-        draws = islice(fit.draws(generator, training_data, sample_weight), 0, gap * check_count("n", n), gap)
+        draws = islice(fit.draws(generator, training_data, sample_weight), 0, gap * as_count("n", n), gap)
         engine, tables = ExactEngine(fit.mechanism.graph), []
         with Progress("Imputations", n, unit="table") as progress:
             for values in draws:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from numbers import Real
 
 import numpy as np
 
-from pgmfast.core.errors import DataError, ModelError
+from pgmfast.core.errors import DataError
 from pgmfast.core.labels import Label
+from pgmfast.core.options import as_positive
 from pgmfast.data.table import EncodedTable
 from pgmfast.learning.network.fitting import Options, fit_tables, network_of
 from pgmfast.learning.network.problem import table_rows
@@ -37,8 +37,7 @@ def refits(
     # Starting from the model keeps the meaning of hidden states; its zeros must not stay zero, though.
     skeleton = Skeleton(table, model.graph, table_rows(model.graph).mean(model.potentials.values + 1e-6))
     for ratio in odds_ratios:
-        if not isinstance(ratio, Real) or not 0 < float(ratio) < np.inf:
-            raise ModelError(f"an odds ratio must be a positive number, not {ratio!r}")
+        as_positive("an odds ratio", ratio)
         odds = np.where(tilted, ratio, 1.0)
         # Each seen cell stands for `odds` blank ones, and together these must explain the blanks.
         odds *= statistics.blanks[position] / (statistics.seen[position] @ odds)

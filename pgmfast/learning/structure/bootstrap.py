@@ -12,12 +12,12 @@ import numpy as np
 
 from pgmfast.core.errors import DataError, ModelError
 from pgmfast.core.labels import Label
+from pgmfast.core.options import as_count
 from pgmfast.core.progress import Progress
 from pgmfast.core.random import RandomLike, as_generator, draw_seed
 from pgmfast.core.rows import Rows
 from pgmfast.data.encoding import encode
 from pgmfast.data.table import EncodedTable
-from pgmfast.learning.structure.constraints import check_count
 from pgmfast.learning.structure.equivalence import compelled_parents
 from pgmfast.learning.structure.order_search import OrderSearch
 from pgmfast.learning.structure.search import Search
@@ -41,7 +41,7 @@ def edge_strengths(
     rng: RandomLike = None,
 ) -> list[EdgeStrength]:
     """Learn a graph on each bootstrap resample of the rows, and list the edges met, strongest first."""
-    check_count("n_resamples", n_resamples, 1)
+    as_count("n_resamples", n_resamples)
     search = OrderSearch() if search is None else search
     if not isinstance(search, Search):
         raise ModelError(f"search must be a search such as pgmfast.HillClimbing(), not {search!r}")

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from numbers import Integral
 
 import numpy as np
 
 from pgmfast.core.errors import ModelError, listing
 from pgmfast.core.graph import topological_order
 from pgmfast.core.labels import Label, Labels
+from pgmfast.core.options import as_count
 from pgmfast.learning.structure.edges import Edges, Parents, edges_of, matrix_of, numbered, parents_of
 
 
@@ -54,7 +54,7 @@ def make_constraints(
         topological_order(parents_of(needed), names)
     except ModelError as error:
         raise ModelError(f"the required edges contradict each other: {error}") from None
-    limit = len(names) if max_parents is None else check_count("max_parents", max_parents)
+    limit = len(names) if max_parents is None else as_count("max_parents", max_parents, least=0)
     check_room(needed, limit, names, f"max_parents is {limit}")
     return Constraints(names, needed, ~(banned | backwards | np.eye(len(names), dtype=bool)), limit)
 
@@ -64,12 +64,6 @@ def check_room(required: np.ndarray, limit: int, names: Labels, reason: str) -> 
     for child in np.flatnonzero(required.sum(axis=1) > limit):
         parents = listing(names[parent] for parent in np.flatnonzero(required[child]))
         raise ModelError(f"{reason}, but {names[child]!r} has the required parents {parents}")
-
-
-def check_count(option: str, value: object, least: int = 0) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise ModelError(f"{option} must be a whole number of at least {least}, not {value!r}")
-    return int(value)
 
 
 def _against_tiers(names: Labels, tiers: Iterable[Iterable[Label]]) -> np.ndarray:

@@ -7,11 +7,12 @@ from collections.abc import Iterable
 import numpy as np
 
 from pgmfast.core.labels import Label
+from pgmfast.core.options import as_count
 from pgmfast.core.progress import Progress
 from pgmfast.core.random import RandomLike
 from pgmfast.learning.structure.cache import ScoreCache
 from pgmfast.learning.structure.climb import GraphClimb
-from pgmfast.learning.structure.constraints import Constraints, check_count
+from pgmfast.learning.structure.constraints import Constraints
 from pgmfast.learning.structure.edges import Edges, Parents
 from pgmfast.learning.structure.scores import LocalScore, ScoreName
 from pgmfast.learning.structure.search import ScoreSearch
@@ -55,7 +56,10 @@ class HillClimbing(ScoreSearch):
     def maximise(
         self, score: LocalScore, constraints: Constraints, start: Parents, rng: np.random.Generator
     ) -> Parents:
-        tabu, n_restarts = check_count("tabu", self.tabu), check_count("n_restarts", self.n_restarts)
+        tabu, n_restarts = (
+            as_count("tabu", self.tabu, least=0),
+            as_count("n_restarts", self.n_restarts, least=0),
+        )
         cache = ScoreCache(score, constraints)
         with Progress("Hill climbing") as progress:
             best_score, best = GraphClimb(cache, start).run(tabu, progress)

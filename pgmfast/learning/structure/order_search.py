@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Sequence
 from functools import partial
-from numbers import Real
 from operator import methodcaller
 
 import numpy as np
 
 from pgmfast._kernels.order_walk import OrderWalk
 from pgmfast._kernels.parent_sets import ParentSets
-from pgmfast.core.errors import ModelError
 from pgmfast.core.graph import topological_order
 from pgmfast.core.labels import Label
+from pgmfast.core.options import as_positive
 from pgmfast.core.parallel import parallel_map
 from pgmfast.core.progress import Progress
 from pgmfast.core.random import RandomLike, draw_seed
@@ -66,9 +64,7 @@ class OrderSearch(ScoreSearch):
     def maximise(
         self, score: LocalScore, constraints: Constraints, start: Parents, rng: np.random.Generator
     ) -> Parents:
-        effort = self.effort
-        if not isinstance(effort, Real) or not 0 < float(effort) < math.inf:
-            raise ModelError(f"effort must be a positive number, not {effort!r}")
+        effort = as_positive("effort", self.effort)
         check_room(constraints.required, _MOST_REQUIRED, constraints.names, f"the limit is {_MOST_REQUIRED}")
         cache, n = ScoreCache(score, constraints), len(start)
         with Progress("Searching orders") as progress:

@@ -10,12 +10,13 @@ from numbers import Real
 import numpy as np
 
 from pgmfast._kernels.edge_moves import MovingGraph
-from pgmfast.core.errors import ModelError, check_choice, listing, warn
+from pgmfast.core.errors import ModelError, listing, warn
 from pgmfast.core.labels import Label
+from pgmfast.core.options import as_count, check_choice
 from pgmfast.data.table import EncodedTable
 from pgmfast.learning.structure.cache import ScoreCache
 from pgmfast.learning.structure.climb import GraphClimb
-from pgmfast.learning.structure.constraints import Constraints, check_count
+from pgmfast.learning.structure.constraints import Constraints
 from pgmfast.learning.structure.counter import Counter, find_latent
 from pgmfast.learning.structure.edges import Edges, Parents, matrix_of, parents_of
 from pgmfast.learning.structure.scores import LocalScore
@@ -60,7 +61,7 @@ class PC(Search):
         if not isinstance(self.alpha, Real) or not 0 < self.alpha < 1:
             raise ModelError(f"alpha must be a number between 0 and 1, not {self.alpha!r}")
         if self.max_conditioning is not None:
-            check_count("max_conditioning", self.max_conditioning)
+            as_count("max_conditioning", self.max_conditioning, least=0)
         if hidden := list(compress(table.variables, find_latent(table))):
             raise ModelError(f"PC cannot test the latent {listing(hidden)}; use a search with a score")
         # What ties remain are broken by name, never by position.

@@ -10,7 +10,8 @@ from typing import TypeAlias
 import numpy as np
 
 from pgmfast._kernels.table_scores import row_totals, sum_cells
-from pgmfast.core.errors import DataError, check_choice
+from pgmfast.core.errors import DataError
+from pgmfast.core.options import check_choice
 from pgmfast.learning.priors import BDeu
 from pgmfast.learning.structure.counter import Chunk, Counter
 
