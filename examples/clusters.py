@@ -20,7 +20,7 @@ levels = pf.Dataset(patchy, bins=3)
 classes = pf.LatentClass(3, random_state=0).fit(levels)
 print(f"Latent classes: {adjusted_rand_score(cultivar, classes.predict(levels)):.2f}")
 
-# Anomalies: learn two cultivars, and set the threshold by leaving each wine out, so that it holds on new ones.
+# Anomalies: learn two cultivars. A threshold set by leaving each wine out also holds on new ones.
 known = rng.permutation(wines[cultivar < 2])
 density = pf.KernelDensity().fit(known[:90])
 threshold = np.quantile(density.loo_scores(), 0.05)
