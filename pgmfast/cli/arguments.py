@@ -146,7 +146,14 @@ def _add_data(parser: ArgumentParser) -> None:
         "--missing", metavar="WORD", nargs="*", help="the words for a blank (default: NA N/A NaN NULL ?)"
     )
     reading.add_argument("--separator", metavar="CHAR", help="what stands between cells")
+    reading.add_argument("--decimal", metavar="MARK", choices=[".", ","], help="a point or a comma")
     reading.add_argument("--encoding", help="such as utf-8 or cp1250")
+    reading.add_argument(
+        "--empty-rows",
+        choices=["auto", "keep", "drop"],
+        default="auto",
+        help="keep them as rows of blanks, or drop them (default: keep if every column has other gaps)",
+    )
     reading.add_argument("--no-header", action="store_true", help="name the columns 0, 1, ...")
 
 

@@ -32,6 +32,8 @@ def reading_options(options: Namespace) -> dict[str, Any]:
         "missing": options.missing,
         "encoding": options.encoding,
         "separator": "\t" if options.separator == r"\t" else options.separator,
+        "decimal": options.decimal,
+        "empty_rows": options.empty_rows,
         "header": not options.no_header,
     }
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from decimal import Decimal
 from itertools import pairwise
 from typing import Any
 
@@ -78,18 +79,24 @@ def cut(values: np.ndarray, states: States, name: Label, first_row: int) -> np.n
 def typical_values(edges: tuple[float, ...], whole: bool) -> np.ndarray:
     """A number in each bin: its middle or, if `whole`, a whole number next to it where the bin has one.
 
-    An unbounded bin counts as being as wide as its neighbour.
+    An unbounded bin gets a number at its one edge, since nothing says how far its values reach.
     """
-    finite = [edge for edge in edges if math.isfinite(edge)]
-    if not finite:
-        return np.zeros(1)
-    widths = np.diff(finite) if len(finite) > 1 else [max(1.0, abs(finite[0]) / 2)]
-    bounds = np.nan_to_num(edges, neginf=finite[0] - widths[0], posinf=finite[-1] + widths[-1])
-    middles = bounds[:-1] / 2 + bounds[1:] / 2
-    typical = np.where(middles < bounds[1:], middles, bounds[:-1])
-    for rounded in (np.floor(middles), np.ceil(middles)) if whole else ():
-        typical = np.where((rounded >= edges[:-1]) & (rounded < edges[1:]), rounded, typical)
-    return typical
+    values = []
+    for low, high in pairwise(edges):
+        if math.isinf(low):
+            value = 0.0 if math.isinf(high) else _just_below(high)
+        else:
+            value = middle if (middle := low / 2 + high / 2) < high else low
+        rounded = [near for near in (math.ceil(value), math.floor(value)) if whole and low <= near < high]
+        values.append(rounded[0] if rounded else value)
+    return np.array(values, np.float64)
+
+
+def _just_below(edge: float) -> float:
+    """A short number a little below the edge: 37.9 for 38, and 0.249 for 0.25."""
+    digits = Decimal(repr(edge).removesuffix(".0"))
+    step = Decimal(1).scaleb(int(digits.as_tuple().exponent) - 1)
+    return min(float(digits - step), math.nextafter(edge, -math.inf))
 
 
 def _distribution(values: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from dataclasses import dataclass
 
 from pgmfast.core.labels import Label
@@ -58,8 +59,9 @@ class Spelling:
 
 
 def clean(cell: str) -> str:
-    """A cell without stray spaces, and without the mark that `guard` puts on it."""
+    """A cell with composed accents, without stray spaces, and without the mark that `guard` puts on it."""
     text = cell.strip()
+    text = text if text.isascii() else unicodedata.normalize("NFC", text)
     if text[:1] not in "\"'":
         return text
     if text[:1] == '"' == text[-1:] and cell[0] != '"':  # a space before the quote hid it from the parser

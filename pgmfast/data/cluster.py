@@ -13,6 +13,8 @@ import dask
 import numpy as np
 
 from pgmfast.core.config import config
+from pgmfast.core.errors import DataError, ImpossibleEvidenceError
+from pgmfast.core.labels import Label
 from pgmfast.core.parallel import add
 from pgmfast.data.blocks import Blocks
 from pgmfast.data.frames import Frame, as_frame
@@ -71,14 +73,22 @@ class DaskTable(Source):
 
     def per_row(self, function: Callable[[Frame], np.ndarray]) -> Any:
         """A lazy Dask array, with a chunk for each partition."""
-        empty = function(self._empty())
-        return self.table.map_partitions(_OneThread(function), meta=empty)
+        return self.rewritten(function)
 
     def rewritten(self, function: Callable[[Any], Any]) -> Any:
-        return self.table.map_partitions(_OneThread(function), meta=function(self._empty()))
+        return self.table.map_partitions(_OnPartition(function), meta=function(self.table._meta))
 
-    def _empty(self) -> Any:
-        return self.table._meta
+    def categories(self, position: int) -> list[Label] | None:
+        """A column's categories, if it has some and Dask knows them."""
+        column = self.table[self.table.columns[position]]
+        return list(column.cat.categories) if column.dtype == "category" and column.cat.known else None
+
+    def with_categories(self, categories: Mapping[int, list[Label]]) -> DaskTable:
+        table = self.table.copy()
+        for position, labels in categories.items():
+            name = table.columns[position]
+            table[name] = table[name].cat.set_categories(labels)
+        return DaskTable(table)
 
 
 class _OneThread:
@@ -93,6 +103,18 @@ class _OneThread:
 
     def __dask_tokenize__(self) -> str:
         return uuid4().hex  # spares hashing a whole model
+
+
+class _OnPartition(_OneThread):
+    """Counting the rows before a partition would compute them all, so an error names the partition."""
+
+    def __call__(self, rows: Any, partition_info: Any = None) -> Any:  # type: ignore[override]
+        try:
+            return super().__call__(rows)
+        except (DataError, ImpossibleEvidenceError) as error:
+            if partition_info:
+                error.args = (f"in partition {partition_info['number']}, counting its rows from 0: {error}",)
+            raise
 
 
 class _Box:

@@ -52,6 +52,9 @@ class Dataset(Framed):
     diagnostics: Any = None
     """How an approximate sample was drawn; None for any other table."""
 
+    _index: Any = None
+    _ordered: frozenset[Label] = frozenset()
+
     def __init__(
         self,
         data: Any,
@@ -72,6 +75,7 @@ class Dataset(Framed):
             fixed = declare(frame.names, states, bins, frame)
             encoded = encode_frame(frame, [fixed.get(name) for name in frame.names], notes, stored=True)
             notes.tell()
+            self._index, self._ordered = frame.index, frame.ordered
         self._hold(encoded.states, encoded.rows())
 
     @classmethod
@@ -100,7 +104,9 @@ class Dataset(Framed):
         """Keep every column, identifiers and measurements too, with each of its values as a state."""
         coded = [own_codes(column, name, frame.spelling) for name, column in zip(frame.names, frame.columns)]
         columns, states = zip(*coded)
-        return cls.from_codes(columns, dict(zip(frame.names, states)), frame.weights)
+        dataset = cls.from_codes(columns, dict(zip(frame.names, states)), frame.weights)
+        dataset._index, dataset._ordered = frame.index, frame.ordered
+        return dataset
 
     def _hold(self, states: dict[Label, States], rows: Rows) -> None:
         self._states, self._weights, self._n_rows = states, rows.weights, rows.n_rows
@@ -108,7 +114,14 @@ class Dataset(Framed):
 
     def _frame(self) -> Frame:
         columns = [Factorized.of_codes(*column) for column in self._columns().values()]
-        return Frame(self.variables, columns, len(self), weights=self._weights)
+        return Frame(
+            self.variables,
+            columns,
+            len(self),
+            weights=self._weights,
+            index=self._index,
+            ordered=self._ordered,
+        )
 
     def _columns(self) -> dict[Label, Coded]:
         return {name: Coded(codes, self._states[name]) for name, codes in zip(self._states, self._codes)}
@@ -146,18 +159,23 @@ class Dataset(Framed):
             index = rows if isinstance(rows, slice) or len(rows) else slice(0)
             columns = [codes[index] for codes in self._codes]
             weights = None if self._weights is None else self._weights[index]
-            return self.from_codes(columns, self._states, weights)
+            part = self.from_codes(columns, self._states, weights)
+            part._index, part._ordered = None if self._index is None else self._index[index], self._ordered
+            return part
         codes, labels = list(self._columns().values())[self.variables.position(key)]
         return label_array([*labels, None] if codes.min(initial=0) < 0 else labels)[codes]
 
     __iter__ = None  # neither rows nor columns are the obvious choice
 
     def to_pandas(self) -> Any:
-        """A pandas frame of categoricals."""
+        """A pandas frame of categoricals, with the index of the frame that it was made from, if any."""
         import pandas as pd
 
-        columns = {name: pandas_categorical(column) for name, column in self._columns().items()}
-        return pd.DataFrame(columns, copy=True)
+        columns = {
+            name: pandas_categorical(column, ordered=name in self._ordered)
+            for name, column in self._columns().items()
+        }
+        return pd.DataFrame(columns, self._index, copy=True)
 
     def to_polars(self) -> Any:
         """A Polars frame, with enums for text. Names become text."""

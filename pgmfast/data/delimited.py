@@ -85,10 +85,7 @@ class DelimitedFile:
                 joined = list(map(concatenate, zip(*columns)))
                 yield Frame(names, joined, sum(n_rows), spelling=self.layout.spelling)
         if n_dropped and self.options.empty_rows == "auto":
-            warn(
-                f"{self.path}: skipped {n_dropped} rows that hold only separators; "
-                "pass empty_rows='keep' if they are rows of blanks"
-            )
+            warn(f"{self.path}: skipped {n_dropped} empty rows; pass empty_rows='keep' if they are blanks")
 
     def _chunks(self) -> Generator[bytes, None, None]:
         with open_bytes(self.path) as file:
@@ -125,7 +122,8 @@ class DelimitedFile:
         text = b"".join(waiting)
         if (quote := _open_quote(text, len(text), separator)) is not None:
             raise FormatError("a quote is never closed", self.path, line + _count_lines(text, quote))
-        yield Segment(memoryview(text), line)
+        ends_in_blanks = self.layout.width == 1 and self.options.empty_rows == "keep"
+        yield Segment(memoryview(text if ends_in_blanks else text.rstrip(b"\r\n")), line)
 
     def _check_row_size(self, n_bytes: int, line: int) -> None:
         if n_bytes > MAX_ROW_BYTES:
@@ -148,11 +146,18 @@ class DelimitedFile:
         buffer = pa.allocate_buffer(len(text) + 1)
         view = memoryview(buffer).cast("B")
         view[:-1], view[-1] = text, ord("\n")
+        ended = text[-1:] == b"\n"
+        # In a file of one column, an empty line is how many programs write a blank.
+        lines_are_rows = self.layout.width == 1 and len(text) > 0
         names = [str(j) for j in range(self.layout.width)]
         return arrow_csv.read_csv(
-            pa.BufferReader(buffer),
+            pa.BufferReader(buffer[: len(buffer) - ended]),
             arrow_csv.ReadOptions(use_threads=False, block_size=block_size, column_names=names),
-            arrow_csv.ParseOptions(delimiter=self.layout.separator, newlines_in_values=True),
+            arrow_csv.ParseOptions(
+                delimiter=self.layout.separator,
+                newlines_in_values=True,
+                ignore_empty_lines=not lines_are_rows,
+            ),
             arrow_csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()),
                 check_utf8=False,

@@ -128,7 +128,10 @@ def column_codes(
 
 def raw_numbers(frame: Frame, position: int, states: States, notes: Notes) -> np.ndarray | None:
     """The column's numbers, if the states are bins and the column does not already hold their labels."""
-    if states.edges is not None:
+    if states.edges is None:
+        return None
+    column = unwrap(frame.columns[position])
+    if not (isinstance(column, Factorized) and any(set(states) & set(own) for own in column.declared)):
         with suppress(DataError):
             return reals(frame, position, notes.blank_words)
     return None
@@ -197,7 +200,7 @@ def _compact(fixed: Sequence[States | None], frame: Frame) -> Frame:
             check_categorical(name, seen.states(name, Notes()), seen, frame.n_rows, lambda: frame.n_rows)
         return column.frozen()
 
-    return replace(frame, columns=map_columns(compact_column, frame), matrix=None)
+    return replace(frame, columns=map_columns(compact_column, frame), matrix=None, index=None)
 
 
 def _try_out(states: Sequence[States], frame: Frame) -> tuple[np.ndarray, Notes]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from pgmfast.core.errors import DataError, FormatError
@@ -30,6 +30,8 @@ def text_options(
     check_choice("decimal", decimal, [None, ".", ","])
     if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n\0'):
         raise DataError(f"separator must be one ASCII character, not {separator!r}")
+    if isinstance(missing, Mapping):
+        raise DataError("missing lists the words for a blank in every column; keep one as a state in states=")
     words = missing if isinstance(missing, Iterable) and not isinstance(missing, str) else [missing]
     blank_words = BLANK_WORDS if missing is None else frozenset(str(word).strip() for word in words)
     return TextOptions(blank_words, encoding, separator, decimal, bool(header), empty_rows)

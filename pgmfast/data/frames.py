@@ -34,6 +34,8 @@ class Frame:
     weights: np.ndarray | None = None
     spelling: Spelling | None = None  # for the cells of a text file
     matrix: np.ndarray | None = None  # the 2-D array of which the columns are views, if there is one
+    index: Any = None  # a pandas frame's, for the way back
+    ordered: frozenset[Label] = frozenset()  # likewise, its ordered categoricals
 
     def take(self, positions: Sequence[int]) -> Frame:
         """Some of the columns."""
@@ -160,6 +162,8 @@ def map_threaded(function: Callable[[T], R], items: Sequence[T], n_rows: int) ->
 def _of_pandas(data: Any) -> Frame:
     columns = [series.array for _, series in data.items()]
     frame = named_columns(data.columns.tolist(), columns, len(data))
+    ordered = (name for name, column in zip(frame.names, columns) if getattr(column, "ordered", False))
+    frame = replace(frame, index=data.index, ordered=frozenset(ordered))
     plain = len(columns) > 1 and is_a(columns[0], "pandas.arrays", "NumpyExtensionArray")
     if plain and not np.asarray(columns[0]).flags.contiguous and data.dtypes.nunique() == 1:
         return replace(frame, matrix=data.to_numpy())  # a frame that wraps a row-major array

@@ -155,9 +155,9 @@ def _header_position(rows: list[Row]) -> int:
         lone = row.n_filled == 1 and bool(row.cells[0]) and most_filled > 1 and width > 1
         narrow = len(row.cells) != width or row.n_filled < below.n_filled - 1
         set_apart = row.cells[0].startswith("#") or below.first_line > row.last_line + 1
-        if not (
-            lone or (narrow and (set_apart or row.n_filled <= width / 2) and _heads(rows[position + 1 :]))
-        ):
+        phrase = " " in row.cells[0] and (len(row.cells) < width or (width == 1 and set_apart))
+        suspect = phrase or (narrow and (set_apart or row.n_filled <= width / 2))
+        if not (lone or (suspect and _heads(rows[position + 1 :]))):
             break
         position += 1
     return position

@@ -46,8 +46,9 @@ def read_table(
     header
         False if the file has no row of names; the columns are then 0, 1, ...
     empty_rows
-        Whether a row that holds only separators is a row of blanks (``"keep"``) or none (``"drop"``).
-        ``"auto"`` keeps such rows if every column has other empty cells, and else drops them with a warning.
+        Whether a row of bare separators, or an empty line in a file of one column, is a row of blanks
+        (``"keep"``) or none (``"drop"``). ``"auto"`` keeps such rows if every column has other empty cells,
+        and else drops them with a warning.
     """
     if columns is not None and names_a_column(sample_weight) and sample_weight not in columns:
         columns = [*columns, sample_weight]

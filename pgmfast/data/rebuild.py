@@ -51,13 +51,13 @@ def arrow_dictionary(column: Coded, kind: Any = None, ordered: bool = False) -> 
     )
 
 
-def pandas_categorical(column: Coded, like: Any = None) -> Any:
+def pandas_categorical(column: Coded, like: Any = None, ordered: bool = False) -> Any:
     """`like` is a categorical type to keep, if it has the same labels."""
     import pandas as pd
 
     if like is None or len(like.categories) != len(column.labels):
         categories = pd.Index(list(column.labels), tupleize_cols=False)
-        like = pd.CategoricalDtype(categories, like is not None and like.ordered)
+        like = pd.CategoricalDtype(categories, ordered if like is None else like.ordered)
     return pd.Categorical.from_codes(column.codes, dtype=like, validate=False)
 
 

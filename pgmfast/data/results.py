@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -39,6 +39,8 @@ def filled(
     data: Any, states: Mapping[Label, States], function: Callable[[Rows], Sequence[np.ndarray | None]]
 ) -> Any:
     """The same kind of table, with its blanks filled from the codes that `function` gives each variable."""
+    if is_dask(data):
+        data = _with_every_state(open_table(data), states)
     return _rewritten(data, partial(_fill_labels, states, function))
 
 
@@ -67,6 +69,18 @@ def _rewritten(data: Any, change: Callable[[Frame], Changes]) -> Any:
     if is_path(data) or isinstance(data, Dataset):
         return Dataset._of_any_columns(with_columns(table, table, changes))
     return with_columns(data, table, changes)
+
+
+def _with_every_state(table: Any, states: Mapping[Label, States]) -> Any:
+    """A Dask table whose categories hold every state, as their type is fixed before any blank is filled."""
+    widened = {}
+    for j, own in zip(match_names(list(states), table.names), states.values()):
+        if j is not None and not own.edges and (categories := table.categories(j)) is not None:
+            labels = list(categories)
+            _find_or_add(labels, own, range(len(own)))
+            if len(labels) > len(categories):
+                widened[j] = labels
+    return table.with_categories(widened)
 
 
 def _fill_numbers(
@@ -105,7 +119,7 @@ def _fill_column(
         return Coded(_patched(before, after), states)
     codes, own = own_codes(frame.columns[position], name)
     labels = list(own)
-    targets = _find_or_add(labels, states, list(example_rows(after | (blank.view(np.int8) - 1))))
+    targets = _find_or_add(labels, states, example_rows(after | (blank.view(np.int8) - 1)))
     fill = np.empty(frame.n_rows, code_dtype(len(labels)))
     translate(np.ascontiguousarray(after), range(len(states)), targets, fill)
     return Coded(_patched(codes, fill), own if len(labels) == len(own) else labels)
@@ -116,7 +130,7 @@ def _patched(codes: np.ndarray, fill: np.ndarray) -> np.ndarray:
     return codes & (fill | ((codes < 0).view(np.int8) - 1))
 
 
-def _find_or_add(labels: list[Label], states: States, needed: list[int]) -> list[int]:
+def _find_or_add(labels: list[Label], states: States, needed: Iterable[int]) -> list[int]:
     """Each needed state's position among a column's `labels`, which grow by those that they lack."""
     targets = [BLANK] * len(states)
     for position, label in enumerate(labels):

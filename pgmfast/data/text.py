@@ -16,6 +16,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 MAX_TEXT_BYTES = 256 * 10**6
 
+_SMALL_TEXT_BYTES = 8 * 10**6
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
@@ -23,13 +24,14 @@ _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 def read_text(path: PathLike, encoding: str | None = None) -> str:
     """A whole file's text, without a byte-order mark. A ``.gz`` file is unpacked, up to 256 MB."""
     with open_bytes(path) as file:
-        if isinstance(file, gzip.GzipFile):
-            if file.seek(MAX_TEXT_BYTES + 1) > MAX_TEXT_BYTES:  # unpacks without keeping anything
-                raise FormatError(
-                    f"it unpacks to more than the limit of {format_bytes(MAX_TEXT_BYTES)}", path
-                )
-            file.rewind()
-        raw = file.read()
+        raw = file.read(_SMALL_TEXT_BYTES if is_packed(path) else -1)
+        if is_packed(path) and len(raw) == _SMALL_TEXT_BYTES:
+            # A larger one is first measured without being kept, so that a bomb takes no memory.
+            if file.seek(MAX_TEXT_BYTES + 1) > MAX_TEXT_BYTES:
+                limit = format_bytes(MAX_TEXT_BYTES)
+                raise FormatError(f"it unpacks to more than the limit of {limit}", path)
+            file.seek(len(raw))
+            raw += file.read()
     return _Decoder(encoding or _guess_encoding(raw, path), path).text(raw, final=True)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pgmfast._kernels.scanner import Scanner, TextError
+from pgmfast.core.errors import listing, warn
 from pgmfast.core.labels import States
 from pgmfast.io.assembly import Draft, Table
 from pgmfast.io.fields import FieldReaders, bins, label_list, number_list, read_fields
@@ -14,6 +15,7 @@ from pgmfast.models.bayesian_network import BayesianNetwork
 
 _FIELDS: FieldReaders = {
     **dict.fromkeys(("kind", "discrete", "numstates", "equation"), Scanner.label),
+    **dict.fromkeys(("title", "value"), label_list),
     **dict.fromkeys(("states", "statetitles", "levels", "parents", "functable", "delays"), label_list),
     "probs": number_list,
 }
@@ -22,6 +24,8 @@ _FIELDS: FieldReaders = {
 def read_dne(text: str) -> BayesianNetwork:
     scanner, draft = Scanner(text, "{}(),;=", "//"), Draft(text)
     nodes = _nodes(scanner)
+    notes = [name for name, fields, _ in nodes if _is_note(fields)]
+    nodes = [node for node in nodes if not _is_note(node[1])]
     for name, fields, line in nodes:
         _declare(draft, name, fields, line)
     for name, fields, line in nodes:
@@ -33,7 +37,16 @@ def read_dne(text: str) -> BayesianNetwork:
             draft.add_function(name, parents, _results(draft.states[name], fields), line)
         elif "equation" in fields:
             raise TextError(f"{name!r} has only an equation; use Equation to Table in Netica first", line)
-    return draft.network()
+    network = draft.network()
+    if notes:
+        warn(f"{listing(notes)}: text on Netica's canvas is not a variable, and was left out")
+    return network
+
+
+def _is_note(fields: dict[str, Any]) -> bool:
+    """Netica saves a caption as a constant node with a title, and with no states, value or links."""
+    is_text = "title" in fields and fields.keys() <= {"kind", "title", "discrete", "parents"}
+    return is_text and fields.get("kind") == "CONSTANT" and not fields.get("parents")
 
 
 def _nodes(scanner: Scanner) -> list[tuple[str, dict[str, Any], int]]:

@@ -12,7 +12,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import count
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from pgmfast._kernels.scanner import TextError
 from pgmfast.core.labels import Label, States
@@ -27,14 +27,14 @@ _NOTE = " pgmfast labels: "
 _SIGNS = {"<=": "le", ">=": "ge", "<": "lt", ">": "gt", "+": "plus", "%": "pct"}
 
 
-class Rule(NamedTuple):
+class Rule:
     """What a format allows in one place: text that matches `pattern` in ASCII mode and is not `reserved`."""
 
-    pattern: str
-    reserved: Sequence[str] = ()
+    def __init__(self, pattern: str, reserved: Sequence[str] = ()):
+        self._matches, self._reserved = re.compile(pattern, re.ASCII).fullmatch, frozenset(reserved)
 
     def allows(self, text: str) -> bool:
-        legal = re.fullmatch(self.pattern, text, re.ASCII) and text not in self.reserved
+        legal = self._matches(text) and text not in self._reserved
         return bool(legal) and text.isprintable() and text == text.strip()
 
     def spell(self, labels: Sequence[Label], prefix: str) -> list[str]:
@@ -42,7 +42,7 @@ class Rule(NamedTuple):
         texts = [str(label) for label in labels]
         kept = {text: i for i, text in enumerate(texts) if self.allows(text)}
         taken = set(kept)
-        for i, text in enumerate(texts):
+        for i, text in enumerate(texts) if len(kept) < len(texts) else ():
             if kept.get(text) != i:
                 texts[i] = next(name for name in self._stand_ins(text, prefix, i) if name not in taken)
                 taken.add(texts[i])

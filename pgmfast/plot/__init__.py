@@ -10,5 +10,5 @@ _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 def __getattr__(name: str) -> Any:
     if name in __all__ and find_spec("matplotlib") is None:
-        raise ImportError("pictures need Matplotlib: pip install 'pgmfast[plot]'")
+        raise ImportError("pictures need Matplotlib: pip install matplotlib")
     return _load(name)

@@ -161,6 +161,21 @@ def test_errors_name_the_row_of_the_whole_table(spread):
         )
 
 
+def test_an_error_in_a_lazy_call_names_its_partition():
+    model = pf.BayesianNetworkEstimator(EDGES).fit(survey()[:-1]).model_
+    for lazy in model.logpmf(as_dask(survey())), model.impute(as_dask(survey())):
+        with pytest.raises(pf.DataError, match=r"in partition 3.*no state 'late' \(row 299\)"):
+            lazy.compute()
+
+
+def test_lazy_imputation_declares_the_categories_that_it_may_add():
+    model = pf.BayesianNetwork([pf.CPT("x", ["low", "high"], [0.1, 0.9])])
+    frame = pd.DataFrame({"x": pd.Categorical(["low", "low", None, "low"], ordered=True)})
+    lazy = model.impute(dd.from_pandas(frame, npartitions=2))
+    assert list(lazy["x"].cat.categories) == ["low", "high"]
+    pd.testing.assert_frame_equal(lazy.compute(), model.impute(frame))
+
+
 def test_identifiers_are_refused_and_edges_cut(spread):
     with pytest.raises(pf.DataError, match="'id' looks like an identifier"):
         encode(spread(survey().assign(id=range(1200))))
@@ -252,9 +267,8 @@ def test_a_cluster_keeps_the_blocks_and_gives_each_task_one_thread(client):
 
 def test_lazy_results_are_computed_on_a_cluster(client):
     model = pf.BayesianNetworkEstimator(EDGES).fit(survey()).model_
-    scores, table = client.compute(
-        [model.logpmf(as_dask(survey())), model.impute(as_dask(survey()))], sync=True
-    )
+    scores = client.compute(model.logpmf(as_dask(survey())), sync=True)
+    table = client.compute(model.impute(as_dask(survey())), sync=True)
     np.testing.assert_allclose(scores, model.logpmf(survey()))
     pd.testing.assert_frame_equal(table, model.impute(survey()), check_dtype=False)
 

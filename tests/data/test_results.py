@@ -8,7 +8,7 @@ import pytest
 
 import pgmfast as pf
 from pgmfast.core.labels import States
-from pgmfast.data.bins import intervals
+from pgmfast.data.bins import intervals, typical_values
 from pgmfast.data.results import filled, filled_points, labels_of
 
 
@@ -109,7 +109,30 @@ def test_raw_numbers_are_kept_and_a_blank_gets_a_number_in_its_bin():
     assert fill({"age": [3.25, None]}, age=age) == {"age": [3.25, 41.5]}
     result = fill(pl.DataFrame({"age": [3, None]}), age=age)["age"]
     assert (result.dtype, result.to_list()) == (pl.Int64, [3, 42])
-    assert fill({"age": [0.5, None]}, age=intervals([-np.inf, 1, 3, np.inf], "age")) == {"age": [0.5, 4]}
+    assert fill({"age": [0.5, None]}, age=intervals([-np.inf, 1, 3, np.inf], "age")) == {"age": [0.5, 3]}
+
+
+@pytest.mark.parametrize(
+    ("edge", "whole", "below"),
+    [(38.0, False, 37.9), (38.0, True, 37), (0.25, False, 0.249), (-2.5, True, -3), (1e300, False, 9e299)],
+)
+def test_an_unbounded_bin_is_filled_at_its_edge(edge, whole, below):
+    low, high = typical_values((-np.inf, edge, np.inf), whole)
+    assert (low, high) == (below, np.ceil(edge) if whole else edge)
+
+
+def test_a_column_of_bin_labels_gets_labels_even_if_it_is_all_blank():
+    table = pf.Dataset({"age": [None, 3.5]}, bins={"age": [0, 18, 65]})[:1]
+    for data in table, table.to_pandas():
+        assert list(fill(data, age=table.states["age"])["age"]) == ["[18, 65]"]
+
+
+def test_a_dataset_gives_back_the_index_and_ordered_categories():
+    frame = pd.DataFrame({"x": pd.Categorical(["b", None, "a"], ["b", "a"], ordered=True)}, index=[9, 7, 9])
+    table = pf.Dataset(frame)
+    pd.testing.assert_frame_equal(table.to_pandas(), frame)
+    pd.testing.assert_frame_equal(table[[2, 1]].to_pandas(), frame.iloc[[2, 1]])
+    pd.testing.assert_frame_equal(fill(table, x="ba").to_pandas(), frame.fillna("a"))
 
 
 def test_a_path_gives_a_dataset_with_every_column(tmp_path):

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import unicodedata
 import warnings
 
 import numpy as np
@@ -47,6 +48,7 @@ def save(tmp_path):
         CLEAN.replace(",", ";").replace("10\n", "10,0\n").replace("1200", "1.200"),
         CLEAN.replace(",Köln", ', "Köln"'),
         CLEAN.replace("0\n", "0,\n"),
+        unicodedata.normalize("NFD", CLEAN),
         "sep=;\n" + CLEAN.replace(",", ";"),
         "\n,,\n" + CLEAN,
     ],
@@ -64,7 +66,8 @@ def test_a_file_as_people_save_it_gives_the_clean_result(save, content):
         ("Survey 2024\n" + CLEAN, "header is on line 2"),
         ("Survey 2024,,\n,,\n" + CLEAN, "header is on line 3"),
         ("Survey\nExported by Ann, May 2024\n\n" + CLEAN, "header is on line 4"),
-        (CLEAN + ",,\n,,\n", "skipped 2 rows"),
+        ("Pain survey, May 2024\n" + CLEAN, "header is on line 2"),
+        (CLEAN + ",,\n,,\n", "skipped 2 empty rows"),
         *(
             (CLEAN.replace(",,", f",{word},"), "taken as blanks")
             for word in ("NA", "N/A", "NaN", "NULL", " ?")
@@ -74,6 +77,11 @@ def test_a_file_as_people_save_it_gives_the_clean_result(save, content):
 def test_the_user_is_told_what_was_assumed(save, content, message):
     with pytest.warns(pf.DataWarning, match=message):
         assert cells(pf.read_table(save(content))) == CELLS
+
+
+def test_a_title_set_apart_above_one_column(save):
+    with pytest.warns(pf.DataWarning, match="header is on line 3"):
+        assert cells(pf.read_table(save("Survey 2024\n\npain\nNone\nMild\n"))) == {"pain": ["None", "Mild"]}
 
 
 def test_none_is_a_state(save):
@@ -87,6 +95,8 @@ def test_declared_states_and_missing_overrule_the_blank_words(save):
     assert pf.BayesianNetwork([pf.CPT("region", ["NA", "EU"], [1, 0])]).logpmf(path).tolist() == [0, -np.inf]
     with pytest.warns(pf.DataWarning, match="'-9'"):
         assert cells(pf.read_table(path, missing=[-9])) == {"region": ["NA", "EU"], "n": [None, 1]}
+    with pytest.raises(pf.DataError, match="every column"):
+        pf.read_table(path, missing={"n": [-9]})
 
 
 def test_nan_among_numbers_is_a_blank_but_codes_with_leading_zeros_are_text(save):
@@ -105,6 +115,15 @@ def test_labels_that_differ_in_case_stay_apart_unless_a_model_says_otherwise(sav
 def test_rows_of_separators_are_data_where_every_column_has_gaps(save):
     assert len(pf.read_table(save("a,b\nx,\n,\n,y\n"))) == 3
     assert len(pf.read_table(save("a,b\nx,y\n,\n"), empty_rows="keep")) == 2
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_empty_lines_in_a_file_of_one_column_may_be_blanks(save, end):
+    path = save('coin\nH\n\n""\nT\n\n'.replace("\n", end))
+    assert cells(pf.read_table(path, empty_rows="keep")) == {"coin": ["H", None, None, "T", None]}
+    with pytest.warns(pf.DataWarning, match="skipped 1 empty rows"):
+        assert cells(pf.read_table(path)) == {"coin": ["H", None, "T"]}
+    assert len(pf.read_table(save(f"coin{end}H{end}{end}"))) == 1
 
 
 @pytest.mark.parametrize(
@@ -154,6 +173,7 @@ def test_a_faulty_file_is_refused_with_its_line(save, content, line, message):
 @pytest.mark.parametrize("seed", range(8))
 def test_cuts_between_blocks_never_fall_inside_a_quoted_cell(save, monkeypatch, seed):
     monkeypatch.setattr(delimited, "CHUNK_BYTES", 23 + seed)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 500)
     pool = ["x", '5" disk', '"a,b"', '"line\n,""end"",\nz"', '""""', '"é\n,"', '",x"']
     rows = np.random.default_rng(seed).choice(pool, (60, 2))
     content = "a,b\r\n" + "".join(",".join(row) + "\r\n" for row in rows)
@@ -234,6 +254,8 @@ def test_read_text_refuses_a_broken_or_oversized_archive(save, monkeypatch):
     assert text.read_text(save(packed, "m.gz")) == "é" * 1000
     with pytest.raises(pf.FormatError, match="gzip"):
         text.read_text(save(packed[:-9], "m.gz"))
+    monkeypatch.setattr(text, "_SMALL_TEXT_BYTES", 101)
+    assert text.read_text(save(packed, "m.gz")) == "é" * 1000
     monkeypatch.setattr(text, "MAX_TEXT_BYTES", 1999)
     with pytest.raises(pf.FormatError, match="limit"):
         text.read_text(save(packed, "m.gz"))

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::pgmfast.DataWarning")
 DEFECTIVE = {
     "repository_carpo.bif": "line 495: 'N117' is declared, but has no probability table",
     "lagt_repeated_rows.dsc": r"line 500: the row \(0, 0\) is repeated",
-    "netica_equation.dne": "line 39: 'TITLE1' is a CONSTANT node",
+    "netica_equation.dne": "line 91: 'A1' is a CONSTANT node",
     "javabayes_old_asia.xmlbif": "line 1: .*XML",
 }
 DECLARATIONS = r"^\s*(?:variable|node) |<VARIABLE[ >]|<(?:cpt|noisymax|deterministic) "

@@ -95,3 +95,16 @@ def test_deterministic_nodes(read):
 def test_intervals_become_bins(read, suffix, text):
     cpt = read(suffix, text).cpt("x")
     assert (cpt.states[0], cpt.states.edges, cpt[100]) == ("0 to 2.5", (0, 2.5, np.inf), 0.8)
+
+
+def test_a_netica_caption_is_no_variable_but_a_constant_with_a_value_is_refused(tmp_path):
+    text = """bnet n {
+        node NOTE1 { kind = CONSTANT; discrete = FALSE; parents = (); title = "Draft (2)"; %s };
+        node x { states = (a, b); probs = (0.2, 0.8); };
+    };"""
+    (path := tmp_path / "n.dne").write_text(text % "")
+    with pytest.warns(pf.DataWarning, match="'NOTE1'"):
+        assert pf.read_model(path).variables == ("x",)
+    path.write_text(text % "value = 1.5;")
+    with pytest.raises(pf.FormatError, match="line 2: 'NOTE1' is a CONSTANT"):
+        pf.read_model(path)
