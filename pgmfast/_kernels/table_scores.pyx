@@ -1,6 +1,6 @@
 # instruction sets: all
 """From tables of counts, laid end to end and cut by `starts`, to scores and test statistics."""
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from pgmfast._kernels.helpers cimport pf_log
 
@@ -71,23 +71,27 @@ cdef inline double log_gamma(double x) noexcept nogil:
     return (z - 0.5) * pf_log(z) - z + 0.9189385332046728 + series * inverse - pf_log(rising if x < 8 else 1)
 
 
-def independence_statistics(const double[::1] counts, const int64_t[::1] starts, const int32_t[::1] heights,
-                            const int32_t[::1] widths, bint pearson):
-    """The G-squared or Pearson statistic, and the degrees of freedom, of tables (height, strata, width).
+def independence_statistics(const double[::1] counts, const int64_t[::1] starts, const int32_t[:, ::1] shapes,
+                            const uint8_t[:, ::1] asked, bint pearson):
+    """The G-squared or Pearson statistic, and the degrees of freedom, of each `asked` axis against the last.
 
-    A state that a stratum never shows adds no degrees of freedom there.
+    The other axes make the strata. A state that a stratum never shows adds no degrees of freedom there.
     """
-    cdef Py_ssize_t n_tables = widths.shape[0], table, stratum, height, width, step
-    result = np.zeros((n_tables, 2))
-    cdef double[:, ::1] out = result
-    cdef double[::1] margins = np.empty(np.max(heights) + np.max(widths))
+    cdef Py_ssize_t last = shapes.shape[1] - 1, table, axis, slab, stratum, height, width, step
+    result = np.zeros((shapes.shape[0], last, 2))
+    cdef double[:, :, ::1] out = result
+    cdef double[::1] margins = np.empty(2 * int(np.max(shapes)))
     with nogil:
-        for table in range(n_tables):
-            height, width = heights[table], widths[table]
-            step = (starts[table + 1] - starts[table]) // height
-            for stratum in range(step // width):
-                add_stratum(&counts[starts[table] + stratum * width], height, width, step, pearson,
-                            &margins[0], &out[table, 0])
+        for table in range(shapes.shape[0]):
+            width, step = shapes[table, last], starts[table + 1] - starts[table]
+            for axis in range(last):
+                height, slab = shapes[table, axis], starts[table]
+                step //= height
+                while asked[table, axis] and slab < starts[table + 1]:
+                    for stratum in range(step // width):
+                        add_stratum(&counts[slab + stratum * width], height, width, step, pearson,
+                                    &margins[0], &out[table, axis, 0])
+                    slab += height * step
     return result
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -33,10 +34,22 @@ def count(graph: FactorGraph, rows: Rows) -> np.ndarray:
         add_counts(graph, columns, rows.weights, *chunk, counts)
         return counts
 
-    ns_per_row = np.minimum(0.03 + sizes / 500, 1).sum() if rows.weights is None else 0.6 * len(sizes)
-    return parallel_sum(
-        count_chunk, split(rows.n_rows, ns_per_row, multiple=4096, ns_per_chunk=2 * graph.n_cells)
-    )
+    ns_per_row, ns_per_chunk = np.minimum(0.03 + sizes / 500, 1).sum(), 2 * graph.n_cells
+    if rows.weights is not None:  # tables then share histograms, which are cleared and summed for each chunk
+        ns_per_row, ns_per_chunk = 0.3 * len(sizes), ns_per_chunk + 1000 * len(sizes)
+    return parallel_sum(count_chunk, split(rows.n_rows, ns_per_row, multiple=4096, ns_per_chunk=ns_per_chunk))
+
+
+def blank_weights(rows: Rows, variables: Iterable[int] | None = None) -> np.ndarray:
+    """The weight of the rows that lack each variable. Only `variables`, if given, are looked at."""
+    weights = np.zeros(len(rows.columns))
+    for variable in range(len(weights)) if variables is None else variables:
+        if (codes := rows.columns[variable]) is None:
+            weights[variable] = rows.total_weight
+        elif codes.min(initial=0) < 0:
+            blank = codes < 0
+            weights[variable] = np.count_nonzero(blank) if rows.weights is None else rows.weights[blank].sum()
+    return weights
 
 
 def distinct_rows(rows: Rows) -> Rows:

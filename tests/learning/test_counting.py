@@ -41,6 +41,23 @@ def test_counts_match_a_direct_tally(n_rows, weighted):
         np.testing.assert_allclose(table, expected, rtol=1e-12)
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("seed", range(3))
+def test_tables_that_share_a_histogram_keep_their_own_blanks(seed, weighted):
+    rng, cards = np.random.default_rng(seed), [2, 3, 1, 4, 7, 9, 2, 5, *[1] * 20]
+    rows = random_rows(rng, cards, 70_001, weighted)
+    for variable in [0, 4, 5, *range(9, 28)]:
+        np.maximum(rows.columns[variable], 0, out=rows.columns[variable])
+    scopes = [rng.permutation(9)[: rng.integers(1, 7)].tolist() for _ in range(20)] + [list(range(7, 28))]
+    graph = FactorGraph(cards, scopes)
+    for scope, table in zip(scopes, graph.tables(count(graph, rows))):
+        codes = np.array([rows.columns[v] for v in scope])
+        seen = (codes >= 0).all(axis=0)
+        cells = np.ravel_multi_index(codes[:, seen], table.shape)
+        expected = np.bincount(cells, rows.weights[seen] if weighted else None, table.size)
+        np.testing.assert_allclose(table.ravel(), expected, rtol=1e-12)
+
+
 def test_counts_do_not_depend_on_the_number_of_threads():
     rows = random_rows(np.random.default_rng(0), [3] * 8, 300_000, weighted=True)
     graph = FactorGraph(rows.cards, [[v, (v + 1) % 8] for v in range(8)])

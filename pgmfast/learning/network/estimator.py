@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from pgmfast.core.errors import DataError, ModelError
+from pgmfast.core.errors import DataError, ModelError, warn
 from pgmfast.core.factor import Axes, Factor, positions
 from pgmfast.core.labels import Label, Labels
 from pgmfast.core.options import as_count, check_choice
@@ -118,7 +118,8 @@ class BayesianNetworkEstimator(BaseEstimator):
         self.callback = callback
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from a table. `y` is ignored, as by any density estimator: make a class a column of `X`."""
+        """Learn from a table. A class to predict is one of its columns; a `y` is left out, with a warning."""
+        _warn_if_given(y)
         options = self._options()
         skeleton = find_skeleton(X, sample_weight, self.structure, self.latent, self.init, self.random_state)
         return self._adopt(fit_tables(skeleton, options))
@@ -131,6 +132,7 @@ class BayesianNetworkEstimator(BaseEstimator):
         """
         if not hasattr(self, "model_"):
             return self.fit(X, y, sample_weight)
+        _warn_if_given(y)
         options, fixed = self._options(), self.init is not None or isinstance(self.structure, BayesianNetwork)
         table = read_batch(X, sample_weight, self.model_.states, fixed=fixed)
         return self._adopt(add_batch(self._fit, table, options)) if table.total_weight > 0 else self
@@ -273,6 +275,11 @@ class BayesianNetworkEstimator(BaseEstimator):
         tags.estimator_type = "density_estimator"
         tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
         return tags
+
+
+def _warn_if_given(y: Any) -> None:
+    if y is not None:
+        warn("y is left out of the network: make a class a column of X, and pass weights as sample_weight=")
 
 
 def _draw_blanks(

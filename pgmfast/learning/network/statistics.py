@@ -18,7 +18,7 @@ from pgmfast.core.rows import Rows
 from pgmfast.data.blocks import Blocks, MemoryBlocks
 from pgmfast.inference.exact import ExactEngine
 from pgmfast.inference.factor_graph import FactorGraph, Potentials
-from pgmfast.learning.counting import count, merge_repeats
+from pgmfast.learning.counting import blank_weights, count, merge_repeats
 
 R = TypeVar("R")
 
@@ -140,21 +140,10 @@ def weighted_log_sum(weights: np.ndarray, values: np.ndarray) -> float:
 
 
 def _tally(graph: FactorGraph, rows: Rows) -> Tally:
-    counts, total_weight = count(graph, rows), rows.total_weight
-    blanks = np.zeros(graph.n_variables)
+    counts = count(graph, rows)
     # A family that was counted in every row shows that its child has no blanks, without another sweep.
     suspect = (np.add.reduceat(counts, graph.table_starts[:-1]) < rows.n_rows) | (rows.weights is not None)
-    for variable in np.flatnonzero(suspect).tolist():
-        blanks[variable] = _blank_weight(rows, rows.columns[variable])
-    return Tally(counts, blanks, total_weight)
-
-
-def _blank_weight(rows: Rows, column: np.ndarray | None) -> float:
-    if column is None:
-        return rows.total_weight
-    blank = column < 0
-    n_blanks = np.count_nonzero(blank)
-    return float(n_blanks if rows.weights is None or not n_blanks else rows.weights[blank].sum())
+    return Tally(counts, blank_weights(rows, np.flatnonzero(suspect).tolist()), rows.total_weight)
 
 
 def _uncertain_rows(variables: Sequence[int], rows: Rows) -> Rows:

@@ -17,8 +17,12 @@ from pgmfast.core.parallel import parallel_map, split
 from pgmfast.core.rows import Rows
 from pgmfast.data.blocks import Blocks, MemoryBlocks
 from pgmfast.data.table import EncodedTable
+from pgmfast.learning.counting import merge_repeats
 
-_MOST_COPIES = 16  # up to this mean weight, repeating rows counts faster than weighing them
+_MOST_BITS_PER_ROW = 16  # past this, weights are quicker in a histogram
+_RADIX, _BITS_PER_SECTION = 4, 4096  # of whole weights; a section's fixed cost
+_LINE = 512  # bits
+_HISTOGRAMS_PER_MERGE = 5  # for each variable: what merging repeated rows and indexing them again costs
 _CELLS_PER_CHUNK = 2**16  # counts stay in the processor's cache until they are scored
 _CELLS_PER_PASS = 2**22  # over rows that are not in memory
 _BITSET_BYTES = 2**27  # past this, only columns with few states get bitsets
@@ -40,6 +44,10 @@ class Tables(NamedTuple):
 
     def take(self, index: np.ndarray | slice) -> Tables:
         return Tables(self.cards, self.bases, self.base_of[index], self.extras[index])
+
+    @property
+    def scopes(self) -> np.ndarray:
+        return np.column_stack([self.extras.astype(np.int32), self.bases[self.base_of]])
 
     @property
     def widths(self) -> np.ndarray:
@@ -73,9 +81,21 @@ class Counter:
         self.resident: list[Block] | None = None
         self.most_small_cells = float(MOST_CELLS)  # in a table that bitsets count faster than a histogram
         if isinstance(blocks, MemoryBlocks):
-            self.resident = [Block(rows, self.has_bitsets) for rows in blocks.blocks]
-            n_bits = sum(math.inf if block.bitsets is None else block.n_bits for block in self.resident)
-            self.most_small_cells = MOST_CELLS * n_rows / max(n_bits, 1)
+            self._hold([Block(rows, self.has_bitsets) for rows in blocks.blocks])
+        self.until_merge = float(_HISTOGRAMS_PER_MERGE * self.n_variables)
+
+    def _hold(self, blocks: list[Block]) -> None:
+        self.resident, self.n_rows = blocks, sum(block.rows.n_rows for block in blocks)
+        n_bits = sum(math.inf if block.bitsets is None else block.n_bits for block in blocks)
+        self.most_small_cells = MOST_CELLS * self.n_rows / max(n_bits, 1)
+
+    def _merge_when_due(self, sizes: np.ndarray) -> None:
+        """Turn repeated rows into weights, once as much has been counted as that costs."""
+        if self.resident is None or self.until_merge < 0 or self.n_rows < _BITS_PER_SECTION:
+            return
+        self.until_merge -= np.minimum(sizes / max(self.most_small_cells, 1), 1).sum()
+        if self.until_merge < 0:
+            self._hold([block.merged(self.has_bitsets) for block in self.resident])
 
     @classmethod
     def of(cls, table: EncodedTable) -> Counter:
@@ -102,6 +122,7 @@ class Counter:
         sizes = self.cells(bases)[base_of] * self.cards[extras]
         check_memory(48 * sizes.max(), "Counting the table of one family")
         self.work += float(np.minimum(sizes, _HISTOGRAM_CELLS + sizes / 4).sum())
+        self._merge_when_due(sizes)
         small = sizes <= self.most_small_cells
         if not self.has_bitsets.all():
             small &= self.has_bitsets[bases].all(axis=1)[base_of] & self.has_bitsets[extras]
@@ -153,18 +174,23 @@ class Counter:
 
 
 class Block:
-    """Rows, and a bitset of the rows that show each state. A small whole weight becomes as many bits."""
+    """Rows, and a bitset of the rows that show each state. Whole weights are spelled out in bits."""
 
     def __init__(self, rows: Rows, has_bitsets: np.ndarray):
         self.rows, weights = rows, rows.weights
         self.bitsets: np.ndarray | None = None
-        if weights is not None and (rows.total_weight > _MOST_COPIES * rows.n_rows or (weights % 1).any()):
-            return
-        self.n_bits = round(rows.total_weight)
+        self.row_of_bit: np.ndarray | None = None
+        lengths = [rows.n_rows + -rows.n_rows % _LINE]
+        if weights is not None:
+            if (sections := _digit_sections(weights)) is None:
+                return
+            self.row_of_bit, lengths = np.concatenate(sections), list(map(len, sections))
+        self.n_bits, self.section_ends = sum(lengths), np.cumsum(lengths, dtype=np.int64) // 64
+        self.section_weights = float(_RADIX) ** np.arange(len(lengths))
         n_bitsets = np.where(has_bitsets, [*rows.cards, 1], 0)
         self.first_bitset = np.cumsum(n_bitsets) - n_bitsets
         self.complete = np.ones(len(n_bitsets), dtype=np.uint8)
-        shape = int(n_bitsets.sum()), -(-self.n_bits // 512) * 64
+        shape = int(n_bitsets.sum()), self.n_bits // 8
         check_memory(shape[0] * shape[1], "Indexing the rows for a search", "stream them with scan_table")
         memory = np.zeros(shape[0] * shape[1] + 64, dtype=np.uint8)
         self.bytes = memory[-memory.ctypes.data % 64 :][: len(memory) - 64].reshape(shape)  # on a cache line
@@ -172,17 +198,25 @@ class Block:
         indexed = np.flatnonzero(has_bitsets)
         spans = split(len(indexed), 0.03 * self.n_bits * shape[0] / len(indexed))
         parallel_map(self._index, [indexed[start:stop] for start, stop in spans])
+        self.row_of_bit = None
+
+    def merged(self, has_bitsets: np.ndarray) -> Block:
+        rows = merge_repeats(self.rows)
+        return self if rows is self.rows else Block(rows, has_bitsets)
 
     def _index(self, variables: np.ndarray) -> None:
         rows = self.rows
         columns, cards = [*rows.columns, np.zeros(rows.n_rows, np.int8)], [*rows.cards, 1]
-        copies = None if rows.weights is None else rows.weights.astype(np.int64)
         for variable in variables.tolist():
             column, first = columns[variable], int(self.first_bitset[variable])
             self.complete[variable] = column is not None and column.min(initial=0) == 0
             if column is None:
                 continue
-            codes = column if copies is None else np.repeat(column, copies)
+            codes = (
+                column
+                if self.row_of_bit is None
+                else np.insert(column, len(column), -1).take(self.row_of_bit)
+            )
             for state in range(cards[variable]):
                 packed = np.packbits(codes == state, bitorder="little")
                 self.bytes[first + state, : len(packed)] = packed
@@ -190,14 +224,34 @@ class Block:
     def count(self, chunk: Chunk) -> np.ndarray:
         tables, starts, small = chunk
         if small and self.bitsets is not None:
-            return count_tables(self.bitsets, self.first_bitset, self.complete, tables, starts)
-        scopes = np.column_stack([tables.extras.astype(np.int32), tables.bases[tables.base_of]])
+            sections = self.section_ends, self.section_weights
+            return count_tables(self.bitsets, self.first_bitset, self.complete, *sections, tables, starts)
+        scopes = tables.scopes
         real = scopes < len(self.rows.cards)
         scope_starts = np.append(0, np.cumsum(real.sum(axis=1)))
         counts = np.zeros(starts[-1])
         layout = _Layout(tables.cards, scopes[real], scope_starts, starts, len(scopes))
         add_counts(layout, self.rows.view, self.rows.weights, 0, self.rows.n_rows, counts)
         return counts
+
+
+def _digit_sections(weights: np.ndarray) -> list[np.ndarray] | None:
+    """Section k lists each row as often as digit k of its weight says. None if bits cannot pay.
+
+    The last section takes all that remains. Each is padded to whole cache lines with the number of rows.
+    """
+    if weights.max(initial=0) >= 2**53 or (weights != (remaining := weights.astype(np.int64))).any():
+        return None
+    rows, sections = np.arange(len(weights)), []
+    while len(rows) or not sections:
+        is_last = remaining.sum(dtype=float) <= _BITS_PER_SECTION
+        copies = np.repeat(rows, remaining if is_last else remaining % _RADIX)
+        sections.append(np.append(copies, np.full(-len(copies) % _LINE, len(weights))))
+        if sum(map(len, sections)) > _MOST_BITS_PER_ROW * len(weights):
+            return None
+        heavy = (remaining >= _RADIX) & ~is_last
+        rows, remaining = rows[heavy], remaining[heavy] // _RADIX
+    return sections
 
 
 class _Layout(NamedTuple):
@@ -208,11 +262,6 @@ class _Layout(NamedTuple):
     scope_starts: np.ndarray
     table_starts: np.ndarray
     n_factors: int
-
-
-def count_blanks(rows: Rows) -> np.ndarray:
-    """How many rows lack each variable."""
-    return np.array([rows.n_rows if codes is None else np.count_nonzero(codes < 0) for codes in rows.columns])
 
 
 def find_latent(table: EncodedTable) -> np.ndarray:

@@ -8,9 +8,10 @@ from pgmfast.core.errors import DataError, listing
 from pgmfast.core.graph import topological_order
 from pgmfast.data.encoding import encode
 from pgmfast.data.table import EncodedTable
+from pgmfast.learning.counting import blank_weights
 from pgmfast.learning.em import run_em
 from pgmfast.learning.network.problem import NetworkProblem, directed_graph
-from pgmfast.learning.structure.counter import Counter, count_blanks
+from pgmfast.learning.structure.counter import Counter
 from pgmfast.learning.structure.edges import Parents, numbered
 from pgmfast.learning.structure.scores import LocalScore, ScoreName, check_score, parameter_cost
 from pgmfast.learning.structure.structural_em import count_parameters
@@ -41,7 +42,7 @@ def structure_score(edges: Any, data: Any, score: ScoreName = "bic", *, sample_w
     names = table.variables
     parents = numbered(edges, names, "the graph")
     topological_order(parents, names)
-    if incomplete := [name for name, n in zip(names, table.blocks.sum(count_blanks)) if n]:
+    if incomplete := [name for name, n in zip(names, table.blocks.sum(blank_weights)) if n]:
         cost = parameter_cost(score, table.total_weight)
         if cost is None:
             raise DataError(

@@ -14,8 +14,9 @@ from pgmfast.core.labels import Label, Labels
 from pgmfast.core.random import RandomLike, as_generator
 from pgmfast.data.encoding import encode
 from pgmfast.data.table import EncodedTable
+from pgmfast.learning.counting import blank_weights
 from pgmfast.learning.structure.constraints import Constraints, make_constraints
-from pgmfast.learning.structure.counter import Counter, count_blanks, find_latent
+from pgmfast.learning.structure.counter import Counter, find_latent
 from pgmfast.learning.structure.edges import Edges, Parents, edges_of, matrix_of
 from pgmfast.learning.structure.equivalence import EquivalenceClass, equivalence_class
 from pgmfast.learning.structure.scores import LocalScore, ScoreName, check_score
@@ -78,12 +79,12 @@ class ScoreSearch(Search):
 
     def _learn(self, table: EncodedTable, rng: np.random.Generator) -> Structure:
         check_score(self.score)
-        constraints, blanks = self.constraints(table.variables), table.blocks.sum(count_blanks)
+        constraints, blanks = self.constraints(table.variables), table.blocks.sum(blank_weights)
         if blanks.any():
             latent = find_latent(table)
             # A column that merely happens to be empty must not turn into a hidden cause.
-            constraints = constraints.isolating((blanks == table.n_rows) & ~latent)
-            few_blanks = blanks.max() <= _FEW_BLANKS * table.n_rows
+            constraints = constraints.isolating(np.isclose(blanks, table.total_weight, 1e-12, 0) & ~latent)
+            few_blanks = blanks.max() <= _FEW_BLANKS * table.total_weight
             model = StructuralEM(table, self.score, constraints, rng).run(self.maximise, latent, few_blanks)
             return Structure(model.parents, model.values)
         score = LocalScore(Counter.of(table), self.score)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain, combinations, islice
 from typing import TypeAlias
 
@@ -14,9 +15,10 @@ from pgmfast.core.errors import ConvergenceWarning, warn
 from pgmfast.core.progress import Progress
 from pgmfast.learning.structure.counter import Chunk, Counter
 
-# (bases, base_of, others) -> the p-value for each of `others` being independent of the last variable of its
-# base, given the rest of that base. Bases are padded with the number of variables.
-Tests: TypeAlias = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+# (bases, base_of, extras, pairs) -> p-values. Table t is over `extras[t]` and `bases[base_of[t]]`, and serves
+# one test for each variable but the last: that it is independent of the last, given all the others. Only the
+# tests of the marked `pairs` are needed, or with None those of the extras. Bases are padded as in `Tables`.
+Tests: TypeAlias = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None], np.ndarray]
 
 _TESTS_PER_BATCH = 2**20
 _ALWAYS_TRIED = 2  # the size up to which conditioning sets are tried however many there are
@@ -29,15 +31,27 @@ def table_tests(counter: Counter, pearson: bool) -> Tests:
     """G² or Pearson's tests, each on the rows where all of its variables are observed."""
     from scipy.special import chdtrc
 
-    def p_values(chunk: Chunk, counts: np.ndarray) -> np.ndarray:
-        heights, widths = chunk.tables.cards[chunk.tables.extras], chunk.tables.widths
-        statistic, freedom = independence_statistics(counts, chunk.starts, heights, widths, pearson).T
-        return chdtrc(np.maximum(freedom, 1), np.maximum(statistic, 0))
+    def p_values(pairs: np.ndarray | None, chunk: Chunk, counts: np.ndarray) -> np.ndarray:
+        scopes = chunk.tables.scopes
+        found = np.zeros((len(scopes), scopes.shape[1] - 1))
+        if pairs is None:
+            asked = np.tile(np.arange(found.shape[1]) == 0, (len(scopes), 1))
+        else:
+            asked = pairs[scopes[:, -1:], scopes[:, :-1]]
+        statistics = independence_statistics(counts, chunk.starts, counter.cards[scopes], asked, pearson)
+        statistic, freedom = statistics[asked].T
+        found[asked] = chdtrc(np.maximum(freedom, 1), np.maximum(statistic, 0))
+        return found
 
-    def tests(bases: np.ndarray, base_of: np.ndarray, others: np.ndarray) -> np.ndarray:
-        feasible = counter.cells(bases)[base_of] * counter.cards[others] <= counter.most_cells
-        found = np.zeros(len(others))  # a table too large to count separates nothing
-        found[feasible] = counter.summarise(p_values, bases, base_of[feasible], others[feasible])
+    def tests(
+        bases: np.ndarray, base_of: np.ndarray, extras: np.ndarray, pairs: np.ndarray | None
+    ) -> np.ndarray:
+        feasible = counter.cells(bases)[base_of] * counter.cards[extras] <= counter.most_cells
+        found = np.zeros((len(extras), bases.shape[1]))  # a table too large to count separates nothing
+        if feasible.any():
+            found[feasible] = counter.summarise(
+                partial(p_values, pairs), bases, base_of[feasible], extras[feasible]
+            )
         return found
 
     return tests
@@ -56,16 +70,16 @@ class Skeleton:
         self.history: list[np.ndarray] = []  # `adjacent` as each size began
 
     def thin(self, cards: np.ndarray, max_conditioning: int | None) -> None:
-        with Progress("Testing independence", unit="test") as progress:
+        with Progress("Testing independence", unit="table") as progress:
             while self._goes_on(cards, max_conditioning):
                 self.history.append(self.adjacent.copy())
                 doubted = self.adjacent & ~self.kept
-                for bases, others, p_values in self._sweep(len(self.history) - 1, doubted):
-                    separated = p_values > self.alpha
-                    first, second = bases[separated, -1], others[separated]
+                for scopes, p_values in self._sweep(len(self.history) - 1, doubted):
+                    table, axis = np.nonzero(p_values > self.alpha)
+                    first, second = scopes[table, -1], scopes[table, axis]
                     for matrix in (self.adjacent, doubted):
                         matrix[first, second] = matrix[second, first] = False
-                    progress.advance(len(others), f"given {len(self.history) - 1} variables")
+                    progress.advance(len(scopes), f"given {len(self.history) - 1} variables")
 
     def colliders(self) -> list[tuple[int, int, int]]:
         """The triples a -> c <- b, surest first.
@@ -82,7 +96,7 @@ class Skeleton:
         if not triples:
             return []
         others = np.array([second for _, _, second in triples])
-        p_values = self.tests(np.array(scopes), np.arange(len(others)), others)
+        p_values = self.tests(np.array(scopes), np.arange(len(others)), others, None)[:, 0]
         ranked = sorted(zip(_rounded(p_values), triples))
         return [triple for p_value, triple in ranked if p_value <= self.alpha]
 
@@ -90,17 +104,21 @@ class Skeleton:
         """For each pair, the set with the highest p-value among those of the size that removed its edge."""
         best: dict[tuple[int, int], tuple[float, list[int]]] = {}
         for size, (before, after) in enumerate(zip(self.history, [*self.history[1:], self.adjacent])):
-            for bases, others, p_values in self._sweep(size, pairs & before & ~after):
-                found = p_values > self.alpha
-                for (*given, first), second, p_value in zip(
-                    bases[found].tolist(), others[found].tolist(), _rounded(p_values[found])
+            for scopes, p_values in self._sweep(size, pairs & before & ~after):
+                table, axis = np.nonzero(p_values > self.alpha)
+                for (*given, first), place, p_value in zip(
+                    scopes[table].tolist(), axis.tolist(), _rounded(p_values[table, axis])
                 ):
+                    second = given.pop(place)
                     pair = min(first, second), max(first, second)
-                    best[pair] = max(best.get(pair, (0, [])), (p_value, given))
+                    best[pair] = max(best.get(pair, (0, [])), (p_value, sorted(given)))
         return {pair: given for pair, (_, given) in best.items()}
 
-    def _sweep(self, size: int, pairs: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """(bases, others, p-values) for batches of tests of `pairs`, which the caller may thin meanwhile."""
+    def _sweep(self, size: int, pairs: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The scopes and p-values of batches of tests of `pairs`, which the caller may thin meanwhile.
+
+        A variable and ``size + 1`` of its neighbours are counted once, for the tests of all of those.
+        """
         neighbours = self.history[size]
         subsets = {
             first: combinations(neighbours[first].nonzero()[0].tolist(), size)
@@ -112,13 +130,8 @@ class Skeleton:
             if not scopes:
                 return
             bases = np.fromiter(chain.from_iterable(scopes), np.int32).reshape(-1, size + 1)
-            wanted = pairs[bases[:, -1]]
-            wanted[np.arange(len(bases))[:, None], bases] = False
-            base_of, others = np.divmod(np.flatnonzero(wanted), len(pairs))
-            # A set that lies among the neighbours of both ends is tried from the lower end only.
-            own = bases[base_of]
-            needed = (own[:, -1] < others) | ~neighbours[others[:, None], own[:, :-1]].all(axis=1)
-            yield own[needed], others[needed], self.tests(bases, base_of[needed], others[needed])
+            base_of, extras = _tables_on(bases, pairs, neighbours)
+            yield np.column_stack([extras, bases[base_of]]), self.tests(bases, base_of, extras, pairs)
             n_each = min(
                 4 * n_each, 1 + _TESTS_PER_BATCH // len(pairs), 1 + 16 * _TESTS_PER_BATCH // pairs.size
             )
@@ -142,6 +155,20 @@ class Skeleton:
             )
             return False
         return True
+
+
+def _tables_on(bases: np.ndarray, pairs: np.ndarray, neighbours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each base with each later neighbour of its last variable, if that table tests one of the `pairs`."""
+    firsts, given = bases[:, -1], bases[:, :-1]
+    tests_given = pairs[firsts[:, None], given].any(axis=1)
+    wanted = pairs[firsts]
+    wanted[tests_given] = neighbours[firsts[tests_given]]
+    wanted &= np.arange(len(pairs), dtype=np.int32) > given.max(axis=1, initial=-1, keepdims=True)
+    base_of, extras = np.divmod(np.flatnonzero(wanted), len(pairs))
+    # A set that lies among the neighbours of both ends need be tried from the lower end only.
+    needed = (firsts[base_of] < extras) | ~neighbours[extras[:, None], given[base_of]].all(axis=1)
+    needed |= tests_given[base_of]
+    return base_of[needed], extras[needed]
 
 
 def _product_sum(cards: np.ndarray, size: int) -> float:

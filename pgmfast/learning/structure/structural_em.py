@@ -89,7 +89,28 @@ class StructuralEM:
                 progress.advance(note=f"score {best.merit:.1f}")
                 if idle == _PATIENCE:
                     break
+        for variable in np.flatnonzero(latent).tolist():
+            best = self._without_if_better(best, variable, maximise)
         return best
+
+    def _without_if_better(self, model: Model, latent: int, maximise: Maximise) -> Model:
+        """The model, or one in which a latent variable has no edges, if the observed cells prefer that.
+
+        A variable's draws always bear out the edges that made them, so no round would cut off an idle one.
+        """
+        edges, required = matrix_of(model.parents), self.constraints.required
+        if required[latent].any() or required[:, latent].any():
+            return model
+        edges[latent] = edges[:, latent] = False
+        constraints = self.constraints.isolating(np.arange(len(edges)) == latent)
+        completed, counter = self._complete(model)
+        score = LocalScore(counter, self.score)
+        parents = maximise(score, constraints, parents_of(edges), self.rng)
+        rival = self._fit(self._tractable(parents, score), completed)
+        if rival.merit <= model.merit:
+            return model
+        self.constraints = constraints
+        return rival
 
     def _enrich(self, model: Model) -> Model:
         """A model with edges to spare, found under a light penalty.

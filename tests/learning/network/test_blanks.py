@@ -7,8 +7,17 @@ import pytest
 import pgmfast as pf
 from oracles.enumeration import random_factors
 from oracles.network_em import as_table, draw_codes, expectation, normalised
+from oracles.structure import edges_of_model_string
 from pgmfast import BayesianNetworkEstimator as Estimator
 from pgmfast.core.labels import States
+
+ALARM = (
+    "[HIST|LVF][CVP|LVV][PCWP|LVV][HYP][LVV|HYP:LVF][LVF][STKV|HYP:LVF][ERLO][HRBP|ERLO:HR][HREK|ERCA:HR]"
+    "[ERCA][HRSA|ERCA:HR][ANES][APL][TPR|APL][ECO2|ACO2:VLNG][KINK][MINV|INT:VLNG][FIO2][PVS|FIO2:VALV]"
+    "[SAO2|PVS:SHNT][PAP|PMB][PMB][SHNT|INT:PMB][INT][PRSS|INT:KINK:VTUB][DISC][MVS][VMCH|MVS]"
+    "[VTUB|DISC:VMCH][VLNG|INT:KINK:VTUB][VALV|INT:VLNG][ACO2|VALV][CCHL|ACO2:ANES:SAO2:TPR][HR|CCHL]"
+    "[CO|HR:STKV][BP|CO:TPR]"
+)
 
 
 def tables(fit):
@@ -169,6 +178,13 @@ def test_the_order_in_which_rows_are_added_changes_nothing(chain, simulate, seed
     )
 
 
+def test_a_separate_class_column_is_not_dropped_silently():
+    estimator = Estimator([])
+    for learn in (estimator.fit, estimator.partial_fit):
+        with pytest.warns(UserWarning, match="y is left out"):
+            learn({"a": [0, 1]}, [1, 0])
+
+
 def test_naive_bayes_on_the_house_votes(public_data):
     frame = pd.read_csv(public_data / "tables" / "house-votes-84.csv")
     *votes, party = frame.columns
@@ -181,7 +197,8 @@ def test_naive_bayes_on_the_house_votes(public_data):
 
 def test_alarm_with_a_fifth_of_its_cells_blank(public_data):
     frame = pd.read_csv(public_data / "tables" / "alarm.csv.gz", dtype="category")
-    whole = Estimator(pf.ChowLiu()).fit(frame)
+    whole = Estimator(edges_of_model_string(ALARM)).fit(frame)
+    assert pf.structure_score(whole.model_, frame) == pytest.approx(-218_769.8, abs=0.05)
     blanked = frame.mask(np.random.default_rng(0).random(frame.shape) < 0.2)
     fit = Estimator(whole.model_.edges).fit(blanked)
     assert fit.converged_

@@ -18,9 +18,14 @@ def test_perfect_tests_give_the_true_class(seed):
     rng, n = np.random.default_rng(seed), 8
     parents = random_parents(rng, n, 2 + seed % 3)
 
-    def oracle(bases, base_of, others):
-        scopes = [[v for v in base if v < n] for base in bases[base_of].tolist()]
-        return np.array([float(d_separated(parents, s[-1:], [y], s[:-1])) for s, y in zip(scopes, others)])
+    def oracle(bases, base_of, extras, pairs):
+        p_values = np.zeros((len(extras), bases.shape[1]))
+        for table, (*others, last) in enumerate(np.column_stack([extras, bases[base_of]]).tolist()):
+            for axis, other in enumerate(others):
+                if axis == 0 if pairs is None else pairs[last, other]:
+                    given = [v for v in others if v not in (other, n)]
+                    p_values[table, axis] = d_separated(parents, [last], [other], given)
+        return p_values
 
     truth = edges_in(parents)
     known = [edge for edge in truth if rng.random() < 0.3 * (seed % 2)]
@@ -43,7 +48,8 @@ def test_p_values_match_scipy(pearson):
     expected = chi2.sf(sum(result.statistic for result in results), sum(result.dof for result in results))
     data = {"x": [*x, None], "y": [*y, 0], "z": [*z, 1]}
     tests = skeleton.table_tests(Counter.of(encode(data)), pearson)
-    assert tests(np.array([[2, 0]]), np.array([0]), np.array([1])) == pytest.approx([expected], rel=1e-10)
+    p_values = tests(np.array([[2, 0], [1, 0]]), np.arange(2), np.array([1, 2]), np.ones((3, 3), bool))
+    assert p_values.diagonal() == pytest.approx([expected] * 2, rel=1e-10)
 
 
 @pytest.mark.parametrize("test", ["g2", "chi2"])

@@ -45,6 +45,16 @@ def test_a_latent_variable_keeps_only_its_own_children():
     assert pf.structural_hamming_distance(model, [("h", name) for name in "abcde"]) == 0
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_a_latent_variable_that_explains_nothing_loses_its_edges(seed):
+    rng = np.random.default_rng(seed)
+    noise = rng.integers(2, size=(2000, 4))
+    assert pf.BayesianNetworkEstimator(latent={"h": 2}, random_state=0).fit(noise).model_.n_parameters == 5
+    signs = rng.integers(2, size=(6000, 1)) ^ (rng.random((6000, 6)) < 0.15)
+    edges = pf.BayesianNetworkEstimator(latent={"h": 2, "g": 2}, random_state=0).fit(signs).model_.edges
+    assert len({"h", "g"} & {name for edge in edges for name in edge}) == 1
+
+
 def test_edges_give_way_when_inference_would_be_slow(monkeypatch):
     rng = np.random.default_rng(2)
     data, truth = random_table(rng, 6, 2000)

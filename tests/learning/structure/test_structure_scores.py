@@ -8,14 +8,16 @@ import pgmfast as pf
 from oracles.structure import all_graphs, blanked, edges_of_model_string, random_table, scorer
 from pgmfast.core.rows import Rows
 from pgmfast.data.blocks import MemoryBlocks
+from pgmfast.data.encoding import encode
 from pgmfast.learning.structure.counter import Counter
+from pgmfast.learning.structure.scores import LocalScore
 
 SCORES = ["loglik", "aic", "bic", "bdeu", "k2"]
 
 
 @pytest.mark.kernel
 @pytest.mark.parametrize(
-    ("n_rows", "weighted"), [(1, ""), (513, ""), (65_536, ""), (700, "real"), (700, "whole")]
+    ("n_rows", "weighted"), [(1, ""), (513, ""), (65_536, ""), (700, "real"), (700, "whole"), (9000, "heavy")]
 )
 def test_counter_matches_a_histogram(n_rows, weighted):
     rng = np.random.default_rng(n_rows)
@@ -24,6 +26,8 @@ def test_counter_matches_a_histogram(n_rows, weighted):
     columns = [rng.integers(low, card, n_rows).astype(np.int16) for low, card in zip(lowest, cards)]
     columns[-1][:] = 1  # a cell with every row in it must not overflow its share of a word
     weights = {"real": rng.random(n_rows), "whole": rng.integers(4, size=n_rows) * 1.0}.get(weighted)
+    if weighted == "heavy":  # several digits, each with its own section of bits
+        weights = np.where(rng.random(n_rows) < 0.1, rng.integers(10**9, size=n_rows), 3.0)
     counter = Counter(MemoryBlocks([Rows(columns, cards, n_rows, weights)]), cards, n_rows, n_rows)
     scopes = [[7], [0], [1, 0], [3, 2, 4], [0, 1, 4, 7], [5, 1], [6], [4, 2]]
     wanted = [(i, extra) for i, scope in enumerate(scopes) for extra in range(9) if extra not in scope]
@@ -50,6 +54,24 @@ def test_scores_match_their_formulas(score, scale):
     weights = None if scale is None else scale * rng.integers(0, 50, 150)
     found = pf.structure_score(edges, data, score, sample_weight=weights)
     assert found == pytest.approx(scorer(data, score, weights)(edges), rel=1e-11)
+
+
+@pytest.mark.kernel
+def test_merging_repeated_rows_midway_changes_no_count():
+    data, _ = random_table(np.random.default_rng(3), 6, 30_000)
+    counter = Counter.of(encode(data))
+    tables = counter.pad([[0, 1, 2], [3, 4]]), np.arange(2), np.array([5, 5])
+    score = LocalScore(counter, "bic")
+    before = score.extended(*tables)
+    counter.until_merge = 0
+    np.testing.assert_array_equal(score.extended(*tables), before)
+    assert counter.n_rows < 10_000
+
+
+def test_blanks_in_rows_of_no_weight_are_not_there():
+    data, weights = {"a": [0, 1, 1, None], "b": [0, 1, 0, 1]}, [2, 1, 1, 0]
+    expected = pf.structure_score([("a", "b")], {"a": [0, 0, 1, 1], "b": [0, 0, 1, 0]}, "k2")
+    assert pf.structure_score([("a", "b")], data, "k2", sample_weight=weights) == pytest.approx(expected)
 
 
 def test_equivalent_sample_size():
