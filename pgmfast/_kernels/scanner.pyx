@@ -172,7 +172,7 @@ cdef class Scanner:
         self.move_to(self.at + size)
         return True
 
-    def expect(self, str token):
+    cpdef expect(self, str token):
         if not self.accept(token):
             raise self.unexpected(repr(token))
 
@@ -209,7 +209,34 @@ cdef class Scanner:
         remaining = iter(words)
         return [" ".join(islice(remaining, n_words)) for n_words in phrases]
 
-    def skip_statement(self):
+    def label_list(self):
+        """Labels up to a semicolon. Commas and parentheses among them are passed over."""
+        cdef list labels = []
+        while self.at[0] != c';':
+            if not (self.passes(c'(') or self.passes(c')') or self.passes(c',')):
+                labels.append(self.label())
+        return labels
+
+    def fields(self, dict readers not None):
+        """From a block ``{ name = value; ... }``, the values of those fields that have a reader."""
+        cdef dict fields = {}
+        cdef str name
+        self.expect("{")
+        while not self.passes(c'}'):
+            name = self.peek()
+            if name in fields:
+                raise self.error(f"{name!r} is given twice")
+            if name in readers:
+                self.step()
+                self.expect("=")
+                fields[name] = readers[name](self)
+                self.expect(";")
+            else:
+                self.skip_statement()
+        self.passes(c';')
+        return fields
+
+    cpdef skip_statement(self):
         """Pass everything up to a semicolon outside braces, or up to the brace that ends a block."""
         cdef Py_ssize_t depth = 0
         cdef int line = self.line

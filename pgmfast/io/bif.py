@@ -16,7 +16,6 @@ from pgmfast.core.errors import warn
 from pgmfast.io.assembly import Draft, Table
 from pgmfast.io.spelling import IDENTIFIER, Rule, Spelling
 from pgmfast.models.bayesian_network import BayesianNetwork
-from pgmfast.models.cpt import Conditional
 
 _DISCRETE = re.compile(r"discrete ?\[ ?(\d{1,18}) ?\]", re.ASCII)
 _BIF_KEYWORDS = ("network", "variable", "probability", "property", "type", "discrete", "default", "table")
@@ -194,36 +193,34 @@ def read_dsc(text: str) -> BayesianNetwork:
 def write_bif(network: BayesianNetwork) -> Iterator[str]:
     spelling = Spelling(network, _BIF_NAME, _BIF_STATE)
     yield "network unknown {\n}\n"
-    for variable, name in spelling.names.items():
-        states = spelling.states[variable]
+    for name, states in zip(spelling.names, spelling.states):
         yield f"variable {name} {{\n  type discrete [ {len(states)} ] {{ {', '.join(states)} }};\n}}\n"
-    for cpt in network.cpts:
-        yield _probability_block(cpt, spelling, [spelling.states[p] for p in cpt.parents], "table", "")
+    yield from _probability_blocks(spelling, spelling.states, "table", "")
     yield from spelling.notes("//")
 
 
 def write_dsc(network: BayesianNetwork) -> Iterator[str]:
     spelling = Spelling(network, _DSC_NAME, _DSC_STATE)
     yield 'belief network "unknown"\n'
-    for variable, name in spelling.names.items():
-        states = [f'"{state}"' for state in spelling.states[variable]]
-        yield f"node {name} {{\n  type : discrete [ {len(states)} ] = {{ {', '.join(states)} }};\n}}\n"
-    for cpt in network.cpts:
-        keys = [_DscReader.key_texts(states) for states in cpt.parent_states]
-        yield _probability_block(cpt, spelling, keys, "", " :")
+    for name, states in zip(spelling.names, spelling.states):
+        listed = '", "'.join(states)
+        yield f'node {name} {{\n  type : discrete [ {len(states)} ] = {{ "{listed}" }};\n}}\n'
+    yield from _probability_blocks(spelling, list(map(_DscReader.key_texts, spelling.states)), "", " :")
     yield from spelling.notes("//")
 
 
-def _probability_block(
-    cpt: Conditional, spelling: Spelling, keys: Sequence[Sequence[str]], before_root: str, after_key: str
-) -> str:
-    name, values = spelling.names[cpt.variable], cpt.values
-    # The first parent changes fastest, as some readers assume whatever the keys say.
-    rows = format_rows(np.moveaxis(values.T, 0, -1).ravel(), values.shape[-1], ", ")
-    if not cpt.parents:
-        return f"probability ( {name} ) {{\n  {before_root} {rows[0]};\n}}\n"
-    parents = ", ".join(spelling.names[parent] for parent in cpt.parents)
-    lines = [
-        f"  ({', '.join(key[::-1])}){after_key} {row};\n" for key, row in zip(product(*keys[::-1]), rows)
-    ]
-    return f"probability ( {name} | {parents} ) {{\n{''.join(lines)}}}\n"
+def _probability_blocks(
+    spelling: Spelling, keys: Sequence[Sequence[str]], before_root: str, after_key: str
+) -> Iterator[str]:
+    for node, (name, parents) in enumerate(zip(spelling.names, spelling.parents)):
+        # The first parent changes fastest, as some readers assume whatever the keys say.
+        table = spelling.cells(node).reshape(*spelling.parent_cards(node), -1)
+        rows = format_rows(table.transpose(*reversed(range(len(parents))), -1).ravel(), table.shape[-1], ", ")
+        if not parents:
+            yield f"probability ( {name} ) {{\n  {before_root} {rows[0]};\n}}\n"
+            continue
+        row_keys = product(*[keys[parent] for parent in reversed(parents)])
+        lines = "".join(
+            [f"  ({', '.join(key[::-1])}){after_key} {row};\n" for key, row in zip(row_keys, rows)]
+        )
+        yield f"probability ( {name} | {', '.join(spelling.parent_names(node))} ) {{\n{lines}}}\n"

@@ -9,14 +9,16 @@ from pgmfast._kernels.scanner import Scanner, TextError
 from pgmfast.core.errors import listing, warn
 from pgmfast.core.labels import States
 from pgmfast.io.assembly import Draft, Table
-from pgmfast.io.fields import FieldReaders, bins, label_list, number_list, read_fields
+from pgmfast.io.fields import FieldReaders, bins, number_list
 from pgmfast.io.limits import MAX_STATES
 from pgmfast.models.bayesian_network import BayesianNetwork
 
 _FIELDS: FieldReaders = {
     **dict.fromkeys(("kind", "discrete", "numstates", "equation"), Scanner.label),
-    **dict.fromkeys(("title", "value"), label_list),
-    **dict.fromkeys(("states", "statetitles", "levels", "parents", "functable", "delays"), label_list),
+    **dict.fromkeys(("title", "value"), Scanner.label_list),
+    **dict.fromkeys(
+        ("states", "statetitles", "levels", "parents", "functable", "delays"), Scanner.label_list
+    ),
     "probs": number_list,
 }
 
@@ -69,7 +71,7 @@ def _nodes(scanner: Scanner) -> list[tuple[str, dict[str, Any], int]]:
                     raise TextError(f"{name!r} inherits from {base!r}, which is not defined", line)
                 fields |= classes[base]
             scanner.expect(")")
-        classes[name] = fields | read_fields(scanner, _FIELDS)
+        classes[name] = fields | scanner.fields(_FIELDS)
         if not is_class:
             nodes.append((name, classes[name], line))
     scanner.accept(";")

@@ -1,6 +1,6 @@
-"""Blocks of ``name = value;`` statements, of which Hugin's and Netica's files are made."""
+"""Values in the blocks of ``name = value;`` statements of which Hugin's and Netica's files are made."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, TypeAlias
 
@@ -8,35 +8,7 @@ import numpy as np
 
 from pgmfast._kernels.scanner import Scanner, TextError
 
-FieldReaders: TypeAlias = Mapping[str, Callable[[Scanner], Any]]
-
-
-def read_fields(scanner: Scanner, readers: FieldReaders) -> dict[str, Any]:
-    """The values in a ``{ ... }`` block of those fields that have a reader."""
-    fields = {}
-    scanner.expect("{")
-    while not scanner.accept("}"):
-        line, name = scanner.line, scanner.peek()
-        if name in fields:
-            raise TextError(f"{name!r} is given twice", line)
-        if name in readers:
-            scanner.label()
-            scanner.expect("=")
-            fields[name] = readers[name](scanner)
-            scanner.expect(";")
-        else:
-            scanner.skip_statement()
-    scanner.accept(";")
-    return fields
-
-
-def label_list(scanner: Scanner) -> list[str]:
-    """Labels in parentheses, which may be nested."""
-    labels: list[str] = []
-    while scanner.peek() != ";":
-        if not (scanner.accept("(") or scanner.accept(")") or scanner.accept(",")):
-            labels += [scanner.label(), *scanner.labels(2**31)]
-    return labels
+FieldReaders: TypeAlias = dict[str, Callable[[Scanner], Any]]
 
 
 def number_list(scanner: Scanner) -> np.ndarray:

@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from pgmfast._kernels.number_text import format_rows
 from pgmfast._kernels.scanner import Scanner, TextError
 from pgmfast.io.assembly import Draft, Table
-from pgmfast.io.fields import FieldReaders, bins, label_list, number_list, read_fields
+from pgmfast.io.fields import FieldReaders, bins, number_list
 from pgmfast.io.placing import node_places
 from pgmfast.io.spelling import IDENTIFIER, Rule, Spelling
 from pgmfast.models.bayesian_network import BayesianNetwork
 
-_NODE_FIELDS: FieldReaders = {"states": label_list, "state_values": label_list, "subtype": Scanner.label}
+_NODE_FIELDS: FieldReaders = {
+    "states": Scanner.label_list,
+    "state_values": Scanner.label_list,
+    "subtype": Scanner.label,
+}
 _OTHER_KINDS = ("continuous", "decision", "utility", "function", "temporal", "instance")
 _KEYWORDS = ("net", "class", "node", "discrete", "potential", "data", *_OTHER_KINDS)
 _NAME = Rule(IDENTIFIER, _KEYWORDS)
@@ -36,7 +38,7 @@ def read_net(text: str) -> BayesianNetwork:
             declaration = " ".join(scanner.labels()[:3])
             raise TextError(f"{declaration!r} cannot be read: only discrete chance nodes can", line)
         elif scanner.accept("net"):
-            read_fields(scanner, {})
+            scanner.fields({})
         elif in_class and scanner.peek():
             scanner.label()
             scanner.expect("=")
@@ -49,7 +51,7 @@ def read_net(text: str) -> BayesianNetwork:
 
 
 def _node(scanner: Scanner, draft: Draft, line: int) -> None:
-    name, fields = scanner.label(), read_fields(scanner, _NODE_FIELDS)
+    name, fields = scanner.label(), scanner.fields(_NODE_FIELDS)
     labels, values = fields.get("states", []), fields.get("state_values", [])
     if len({label.strip() for label in labels}) == len(labels):  # some editors pad them to one width
         labels = [label.strip() for label in labels]
@@ -68,7 +70,7 @@ def _potential(scanner: Scanner, draft: Draft, line: int) -> None:
     name = scanner.label()
     parents = scanner.labels(2**31) if scanner.accept("|") else []
     scanner.expect(")")
-    fields = read_fields(scanner, {"data": number_list})
+    fields = scanner.fields({"data": number_list})
     if "data" not in fields:
         raise TextError(f"the potential of {name!r} has no data; expressions cannot be read", line)
     draft.add_table(name, Table(parents, fields["data"], line))
@@ -78,22 +80,24 @@ def write_net(network: BayesianNetwork) -> Iterator[str]:
     spelling = Spelling(network, _NAME, _TEXT)
     yield "net\n{\n  node_size = (100 40);\n}\n"
     titles = _TEXT.spell(network.variables, "v")
-    places = node_places(network)
+    places = node_places(spelling.parents)
     bottom = max((y for _, y in places), default=0)  # Hugin's y grows upwards
-    for (variable, name), title, (x, y) in zip(spelling.names.items(), titles, places):
-        states = " ".join(f'"{state}"' for state in spelling.states[variable])
-        yield f'node {name}\n{{\n  label = "{title}";\n  position = ({x} {bottom - y});\n'
-        yield f"  states = ( {states} );\n}}\n"
-    for cpt in network.cpts:
-        parents = "".join(f" {spelling.names[parent]}" for parent in cpt.parents)
-        family = spelling.names[cpt.variable] + (f" |{parents}" if parents else "")
-        yield f"potential ( {family} )\n{{\n  data = {_nested(cpt.values)};\n}}\n"
+    for name, states, title, (x, y) in zip(spelling.names, spelling.states, titles, places):
+        listed = '" "'.join(states)
+        yield (
+            f'node {name}\n{{\n  label = "{title}";\n  position = ({x} {bottom - y});\n'
+            f'  states = ( "{listed}" );\n}}\n'
+        )
+    for node, (name, states) in enumerate(zip(spelling.names, spelling.states)):
+        family = " ".join([name, "|", *parents]) if (parents := spelling.parent_names(node)) else name
+        data = _nested(format_rows(spelling.cells(node), len(states), " "), spelling.parent_cards(node))
+        yield f"potential ( {family} )\n{{\n  data = ({data});\n}}\n"
     yield from spelling.notes("%")
 
 
-def _nested(table: np.ndarray) -> str:
-    """The table with a pair of parentheses for each axis, and a line for each row."""
-    groups = [f"({row})" for row in format_rows(table.ravel(), table.shape[-1], " ")]
-    for size in reversed(table.shape[:-1]):
-        groups = ["(" + "\n    ".join(groups[i : i + size]) + ")" for i in range(0, len(groups), size)]
-    return groups[0]
+def _nested(rows: list[str], parent_cards: list[int]) -> str:
+    """The rows on lines of their own, with a pair of parentheses for each parent."""
+    for depth, size in enumerate(reversed(parent_cards), 1):
+        between = ")" * depth + "\n    " + "(" * depth
+        rows = list(map(between.join, zip(*[iter(rows)] * size)))
+    return "(" * len(parent_cards) + rows[0] + ")" * len(parent_cards)

@@ -14,6 +14,8 @@ from functools import cache
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from pgmfast._kernels.scanner import TextError
 from pgmfast.core.labels import Label, States
 from pgmfast.io.label_values import from_json, states_from_json, states_to_json, to_json
@@ -24,6 +26,10 @@ if TYPE_CHECKING:
 IDENTIFIER = r"[A-Za-z_]\w*"
 
 _NOTE = " pgmfast labels: "
+_NOTE_LINE = re.compile(rf"(?://|%|<!--){_NOTE}(.*)")
+# Parsers that search the whole text must find no comment marks or keywords of theirs in a note.
+_RISKY = re.compile(r"-(?<=--)|/| (?=\w)")
+_compact_json = json.JSONEncoder(separators=(",", ":")).encode
 _SIGNS = {"<=": "le", ">=": "ge", "<": "lt", ">": "gt", "+": "plus", "%": "pct"}
 
 
@@ -61,23 +67,41 @@ class Rule:
 
 
 class Spelling:
-    """A network's variables and states as one format will write them."""
+    """A network as one format will write it. Its lists have an entry for each variable, in order.
+
+    Making a `CPT` of each variable would take longer than writing most tables does.
+    """
 
     def __init__(self, network: BayesianNetwork, name_rule: Rule, state_rule: Rule):
         self._network = network
-        self.names = dict(zip(network.variables, name_rule.spell(network.variables, "v")))
+        self.names = name_rule.spell(network.variables, "v")
         spell = cache(state_rule.spell)  # a large network repeats a few lists of states many times
-        self.states = {name: spell(tuple(map(str, own)), "s") for name, own in network.states.items()}
+        self.states = [spell(tuple(map(str, own)), "s") for own in network.states.values()]
+        self.parents: list[list[int]] = [[] for _ in self.names]
+        position = {variable: i for i, variable in enumerate(network.variables)}
+        for parent, child in network.edges:
+            self.parents[position[child]].append(position[parent])
+        is_plain = network.graph.n_factors == len(self.names)  # a large noisy node is held as a chain
+        self._starts = network.graph.table_starts.tolist() if is_plain else None
+
+    def cells(self, node: int) -> np.ndarray:
+        """A variable's table, flat, with its own state changing fastest."""
+        if self._starts is None:
+            return self._network.cpt(self._network.variables[node]).values.ravel()
+        return self._network.potentials.values[self._starts[node] : self._starts[node + 1]]
+
+    def parent_names(self, node: int) -> list[str]:
+        return [self.names[parent] for parent in self.parents[node]]
+
+    def parent_cards(self, node: int) -> list[int]:
+        return [len(self.states[parent]) for parent in self.parents[node]]
 
     def notes(self, opening: str, closing: str = "") -> Iterator[str]:
         """A comment line for each variable that its spelling alone would not restore."""
-        for variable, states in self._network.states.items():
-            name, spelt = self.names[variable], self.states[variable]
+        for (variable, states), name, spelt in zip(self._network.states.items(), self.names, self.states):
             if name != variable or spelt != list(states) or states.edges:
                 note = {"id": name, "ids": spelt, "name": to_json(variable), **states_to_json(states)}
-                # Parsers that search the whole text must find no comment marks or keywords of theirs here.
-                text = re.sub(r"(?<=-)-|/| (?=\w)", _escaped, json.dumps(note, separators=(",", ":")))
-                yield f"{opening}{_NOTE}{text}{closing}\n"
+                yield f"{opening}{_NOTE}{_RISKY.sub(_escaped, _compact_json(note))}{closing}\n"
 
 
 def restored(text: str, spelt: dict[str, States]) -> dict[Any, States]:
@@ -88,11 +112,13 @@ def restored(text: str, spelt: dict[str, States]) -> dict[Any, States]:
     if _NOTE not in text:
         return spelt
     real: dict[str, tuple[Label, States]] = {}
+    shared: dict[str, States] = {}
     for line, content in enumerate(text.splitlines(), 1):
-        if note := re.fullmatch(rf"\s*(?://|%|<!--){_NOTE}(.*?)(?: -->)?\s*", content):
+        if _NOTE in content and (note := _NOTE_LINE.fullmatch(content.strip().removesuffix(" -->"))):
             try:
                 record = json.loads(note[1])
-                states = states_from_json(record, name := from_json(record["name"]))
+                name, key = from_json(record["name"]), repr((record["states"], record.get("edges")))
+                states = shared[key] = shared.get(key) or states_from_json(record, name)
                 if spelt.get(record["id"]) == tuple(record["ids"]) and len(states) == len(record["ids"]):
                     real[record["id"]] = name, states
             except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError) as error:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from html import escape
+from math import prod
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from pgmfast._kernels.number_text import format_rows
 from pgmfast._kernels.scanner import TextError
 from pgmfast.core.errors import warn
+from pgmfast.core.graph import topological_order
 from pgmfast.io.assembly import Draft, Table
 from pgmfast.io.placing import node_places
 from pgmfast.io.spelling import Rule, Spelling
@@ -94,17 +96,19 @@ def _effects(document: Document, node: Element, shape: list[int]) -> np.ndarray:
 def write_xdsl(network: BayesianNetwork) -> Iterator[str]:
     spelling = Spelling(network, _IDENTIFIER, _IDENTIFIER)
     yield '<?xml version="1.0" encoding="UTF-8"?>\n<smile version="1.0" id="unknown">\n<nodes>\n'
-    for variable in network.topological_order():  # GeNIe needs parents first
-        cpt = network.cpt(variable)
-        tag, numbers = _numbers(cpt)
-        yield f'  <{tag} id="{spelling.names[variable]}">\n'
-        yield from (f'    <state id="{state}" />\n' for state in spelling.states[variable])
-        if cpt.parents:
-            yield f"    <parents>{' '.join(spelling.names[parent] for parent in cpt.parents)}</parents>\n"
-        yield f"{numbers}  </{tag}>\n"
+    for node in topological_order(spelling.parents):  # GeNIe needs parents first
+        is_large = prod(spelling.parent_cards(node)) * len(spelling.states[node]) > _LARGEST_EXPANDED
+        noisy = _noisy_elements(network.cpt(network.variables[node])) if is_large else None
+        tag, numbers = (
+            ("noisymax", noisy) if noisy else ("cpt", _element("probabilities", spelling.cells(node)))
+        )
+        states = "".join([f'    <state id="{state}" />\n' for state in spelling.states[node]])
+        parents = " ".join(spelling.parent_names(node))
+        parents = parents and f"    <parents>{parents}</parents>\n"
+        yield f'  <{tag} id="{spelling.names[node]}">\n{states}{parents}{numbers}  </{tag}>\n'
     yield '</nodes>\n<extensions>\n<genie version="1.0" app="pgmfast" name="unknown">\n'
     titles = _TITLE.spell(network.variables, "v")
-    for name, title, (x, y) in zip(spelling.names.values(), titles, node_places(network)):
+    for name, title, (x, y) in zip(spelling.names, titles, node_places(spelling.parents)):
         yield (
             f'  <node id="{name}"><name>{escape(title)}</name><interior color="e5f6f7" />'
             '<outline color="000080" /><font color="000000" name="Arial" size="8" />'
@@ -114,17 +118,17 @@ def write_xdsl(network: BayesianNetwork) -> Iterator[str]:
     yield from spelling.notes("<!--", " -->")
 
 
-def _numbers(cpt: Conditional) -> tuple[str, str]:
-    """A node's tag, and the elements that hold its numbers."""
-    if isinstance(cpt, NoisyMax) and cpt.n_cells > _LARGEST_EXPANDED and cpt.order == cpt.states[::-1]:
-        # GeNIe lists last each parent's state of no effect.
-        effects = list(cpt.effects.values())
-        if all(rows[:, -1].max() == 1 for rows in effects):
-            orders = [np.argsort(rows[:, -1], kind="stable") for rows in effects]
-            strengths = " ".join(map(str, np.concatenate(orders)))
-            rows = np.vstack([*(rows[order] for rows, order in zip(effects, orders)), cpt.leak])
-            return "noisymax", f"    <strengths>{strengths}</strengths>\n{_element('parameters', rows)}"
-    return "cpt", _element("probabilities", cpt.values)
+def _noisy_elements(cpt: Conditional) -> str | None:
+    """The elements that hold a noisy node's numbers, if it is of the kind that GeNIe has."""
+    if not isinstance(cpt, NoisyMax) or cpt.order != cpt.states[::-1]:
+        return None
+    effects = list(cpt.effects.values())
+    if not all(rows[:, -1].max() == 1 for rows in effects):
+        return None
+    orders = [np.argsort(rows[:, -1], kind="stable") for rows in effects]  # the state of no effect comes last
+    strengths = " ".join(map(str, np.concatenate(orders)))
+    rows = np.vstack([*(rows[order] for rows, order in zip(effects, orders)), cpt.leak])
+    return f"    <strengths>{strengths}</strengths>\n{_element('parameters', rows)}"
 
 
 def _element(tag: str, values: np.ndarray) -> str:

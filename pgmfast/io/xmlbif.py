@@ -38,18 +38,18 @@ def _network(document: Document, draft: Draft) -> BayesianNetwork:
 
 def write_xmlbif(network: BayesianNetwork) -> Iterator[str]:
     spelling = Spelling(network, _TEXT, _TEXT)
-    names = {variable: escape(name, quote=False) for variable, name in spelling.names.items()}
+    names = [escape(name, quote=False) for name in spelling.names]
     yield '<?xml version="1.0" encoding="UTF-8"?>\n<BIF VERSION="0.3">\n<NETWORK>\n<NAME>unknown</NAME>\n'
-    for (variable, name), place in zip(names.items(), node_places(network)):
-        yield f'<VARIABLE TYPE="nature">\n  <NAME>{name}</NAME>\n'
-        yield from (
-            f"  <OUTCOME>{escape(state, quote=False)}</OUTCOME>\n" for state in spelling.states[variable]
+    for name, states, (x, y) in zip(names, spelling.states, node_places(spelling.parents)):
+        # A legal label has no line end, so all of them are escaped at once.
+        outcomes = escape("\n".join(states), quote=False).replace("\n", "</OUTCOME>\n  <OUTCOME>")
+        yield (
+            f'<VARIABLE TYPE="nature">\n  <NAME>{name}</NAME>\n  <OUTCOME>{outcomes}</OUTCOME>\n'
+            f"  <PROPERTY>position = ({x}, {y})</PROPERTY>\n</VARIABLE>\n"
         )
-        yield f"  <PROPERTY>position = {place}</PROPERTY>\n</VARIABLE>\n"
-    for cpt in network.cpts:
-        yield f"<DEFINITION>\n  <FOR>{names[cpt.variable]}</FOR>\n"
-        yield from (f"  <GIVEN>{names[parent]}</GIVEN>\n" for parent in cpt.parents)
-        rows = "\n    ".join(format_rows(cpt.values.ravel(), len(cpt.states), " "))
-        yield f"  <TABLE>\n    {rows}\n  </TABLE>\n</DEFINITION>\n"
+    for node, (name, states, parents) in enumerate(zip(names, spelling.states, spelling.parents)):
+        given = "".join([f"  <GIVEN>{names[parent]}</GIVEN>\n" for parent in parents])
+        rows = "\n    ".join(format_rows(spelling.cells(node), len(states), " "))
+        yield f"<DEFINITION>\n  <FOR>{name}</FOR>\n{given}  <TABLE>\n    {rows}\n  </TABLE>\n</DEFINITION>\n"
     yield "</NETWORK>\n</BIF>\n"
     yield from spelling.notes("<!--", " -->")
