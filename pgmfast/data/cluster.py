@@ -108,7 +108,7 @@ class _OneThread:
 class _OnPartition(_OneThread):
     """Counting the rows before a partition would compute them all, so an error names the partition."""
 
-    def __call__(self, rows: Any, partition_info: Any = None) -> Any:  # type: ignore[override]
+    def __call__(self, rows: Any, partition_info: Any = None) -> Any:
         try:
             return super().__call__(rows)
         except (DataError, ImpossibleEvidenceError) as error:

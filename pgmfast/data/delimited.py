@@ -23,15 +23,15 @@ from pgmfast.core.labels import Labels
 from pgmfast.core.parallel import parallel_map
 from pgmfast.core.progress import Progress
 from pgmfast.data.cells import clean
-from pgmfast.data.factorize import concatenate, factorize
+from pgmfast.data.factorize import Factorized, concatenate, factorize
 from pgmfast.data.frames import Frame
 from pgmfast.data.layout import Row, TextOptions, find_layout, split_rows
 from pgmfast.data.text import PathLike, open_bytes, utf8_chunks
 
-CHUNK_BYTES = 2**22
+CHUNK_BYTES = 2**20
 BLOCK_BYTES = 2**26
 MAX_ROW_BYTES = 2**26
-SAMPLE_LINES = 1000
+SAMPLE_LINES, SAMPLE_BYTES = 1000, 2**20  # of very long lines, fewer are enough
 
 _LINE_END = re.compile(rb"\r\n?|\n")
 
@@ -69,7 +69,7 @@ class DelimitedFile:
 
     def frames(self, positions: Sequence[int]) -> Iterator[Frame]:
         """At least one block of these columns. Where the blocks end does not depend on the columns."""
-        segment_bytes = min(max(2 * CHUNK_BYTES, self.layout.width * CHUNK_BYTES // 64), BLOCK_BYTES // 2)
+        segment_bytes = min(max(2 * CHUNK_BYTES, self.layout.width * CHUNK_BYTES // 8), BLOCK_BYTES // 2)
         names, places = Labels(self.names[j] for j in positions), list(self.layout.columns)
         lock, n_dropped = threading.Lock(), 0
 
@@ -93,17 +93,18 @@ class DelimitedFile:
 
     def _head(self) -> bytes:
         """The first lines."""
-        head = b""
+        head, n_lines = bytearray(), 0
         with closing(self._chunks()) as chunks:
             for chunk in chunks:
+                n_wanted = SAMPLE_LINES if len(head) < SAMPLE_BYTES else SAMPLE_LINES // 20
+                ends = [match.end() for match in islice(_LINE_END.finditer(chunk), SAMPLE_LINES)]
+                n_lines += len(ends)
+                if ends and (n_lines >= n_wanted or len(head) > MAX_ROW_BYTES):
+                    return bytes(head + chunk[: ends[-1]])
                 head += chunk
-                if last := next(islice(_LINE_END.finditer(head), SAMPLE_LINES, None), None):
-                    return head[: last.end()]
-                end = _line_start(head, len(head))
-                self._check_row_size(len(head) - end, 1)
-                if end > MAX_ROW_BYTES:
-                    return head[:end]
-        return head
+                if not ends and len(head) > MAX_ROW_BYTES:
+                    self._check_row_size(len(head) - _line_start(bytes(head), len(head)), n_lines + 1)
+        return bytes(head)
 
     def _segments(self, size: int) -> Generator[Segment, None, None]:
         """The rows after the header, in runs of about `size` bytes. There is at least one."""
@@ -135,10 +136,11 @@ class DelimitedFile:
         except pa.ArrowInvalid:
             text = self._tidied(segment)
             table = self._read(text, len(text) + 1)
-        self._check_header_is_alone(table, segment)
         self._check_padding(table, segment)
         kept = self._without_empty_rows(table)
         columns = [factorize(kept[j], j).frozen() if j in self.layout.repetitive else kept[j] for j in places]
+        if not any(self._lacks_its_name(j, column) for j, column in zip(places, columns)):
+            self._check_header_is_alone(table, segment)
         return Part(segment.first_line, columns, len(kept), len(table) - len(kept))
 
     def _read(self, text: bytes | memoryview, block_size: int) -> Any:
@@ -183,6 +185,13 @@ class DelimitedFile:
                 )
             writer.writerow((cells + [""] * width)[:width])
         return out.getvalue().encode()
+
+    def _lacks_its_name(self, place: int, column: Any) -> bool:
+        """Whether a column's few labels show that no row is the header, which spares searching the cells."""
+        if self.layout.header is None or not isinstance(column, Factorized):
+            return False
+        labels = set().union(*(piece.labels for piece in column.pieces))
+        return len(labels) < 1000 and not any(self.layout.header[place] in clean(str(x)) for x in labels)
 
     def _check_header_is_alone(self, table: Any, segment: Segment) -> None:
         """Refuse a header among the rows, as files that were joined end to end have."""

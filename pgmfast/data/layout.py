@@ -8,7 +8,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 from pgmfast.core.errors import FormatError, listing, warn
@@ -17,7 +18,7 @@ from pgmfast.data.cells import BLANK_WORDS, Spelling, clean
 from pgmfast.data.text import PathLike
 
 _SEPARATORS = "\t;,|"  # a tie goes to the one that is rarer inside labels
-_SAMPLE_ROWS = 200
+_SAMPLE_ROWS, _SAMPLE_CELLS, _FEWEST_ROWS = 200, 20_000, 25
 _FRACTION = re.compile(r"[+-]?(\d+|\d{1,3}(?:[,.\s]\d{3})+)(?P<mark>[,.])\d+([eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([,.])\d{3}(\1\d{3})*")  # 1,234 may be a fraction, or may not
 
@@ -107,8 +108,15 @@ def _spelling(cells: Iterable[str], separator: str, options: TextOptions) -> Spe
 
 
 def _sample(head: str, separator: str, path: PathLike) -> list[Row]:
-    rows = (row for row in split_rows(head, separator, path) if any(map(str.strip, row.cells)))
-    return [row._replace(cells=list(map(clean, row.cells))) for row in islice(rows, _SAMPLE_ROWS)]
+    rows: list[Row] = []
+    n_cells, cleaned = 0, cache(clean)
+    for cells, first_line, last_line in split_rows(head, separator, path):
+        if any(map(str.strip, cells)):
+            rows.append(Row(list(map(cleaned, cells)), first_line, last_line))
+            n_cells += len(cells)
+        if len(rows) == _SAMPLE_ROWS or (len(rows) >= _FEWEST_ROWS and n_cells > _SAMPLE_CELLS):
+            break
+    return rows
 
 
 def _usual_width(rows: list[Row]) -> tuple[int, int]:

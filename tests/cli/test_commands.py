@@ -184,3 +184,10 @@ def test_the_command_imports_only_what_it_needs(line, unwanted):
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert done.stdout
     assert not re.search(unwanted, done.stderr)
+
+
+def test_rows_of_bare_separators_can_be_kept(run, capsys):
+    Path("gaps.csv").write_text("rain,wet\nno,<5\n,\n")
+    assert main(["impute", "rain.json", "gaps.csv"]) == 0
+    assert "--empty-rows keep" in capsys.readouterr().err
+    assert run("impute rain.json gaps.csv --empty-rows keep") == "rain,wet\nno,<5\nno,<5\n"

@@ -156,13 +156,14 @@ def test_options_for_columns_headers_and_weights(save):
         ("a,b\nx,y,z\nu,v,w\nx,y,w\n", 2, "has 3 cells"),
         ("\na,b,a\n1,2,3\n", 2, "repeats the name 'a'"),
         ("a,b\nx,y\na,b\nx,y\n", 3, "header is repeated"),
+        ("a,b\n" + "x,y\n" * 9 + "\ufeffa, b\n", 11, "header is repeated"),
         ('a,b\nx,y\nx,"y\nx,y\n', 3, "never closed"),
         ("a,\n" + "x,\n" * 300 + "x,y\n", 302, "no name"),
         ("", None, "no table"),
         (b"PK\x03\x04...", None, "workbook"),
         (b"PAR1\x15 and nothing else", None, "Parquet"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_faulty_file_is_refused_with_its_line(save, content, line, message):
     with pytest.raises(pf.FormatError, match=message) as caught:
