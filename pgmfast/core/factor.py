@@ -139,6 +139,10 @@ class Factor(Displayed):
     def __len__(self) -> int:
         return prod(self._axes.shape)
 
+    def keys(self) -> Iterator[Any]:
+        """The keys, so that ``dict(factor)`` works."""
+        return iter(self)
+
     def items(self) -> Iterator[tuple[Any, float]]:
         """Each key with its entry."""
         return zip(self, map(float, self.values.flat))
@@ -281,6 +285,8 @@ def cell_index(axes: Axes, labels: Any) -> tuple[int, ...]:
     if isinstance(labels, Mapping):
         by_axis = {axes.variables.position(name): label for name, label in labels.items()}
         labels = tuple(by_axis[axis] for axis in sorted(by_axis))
+    elif isinstance(labels, list):
+        labels = tuple(labels)
     elif not isinstance(labels, tuple) or (len(axes.states) == 1 and labels in axes.states[0]):
         labels = (labels,)
     if len(labels) != len(axes.variables):

@@ -15,6 +15,8 @@ from pgmfast.core.errors import DataError, ModelError, listing
 
 Label: TypeAlias = Hashable
 
+_PLAIN = frozenset([str, int])
+
 
 class Labels(tuple[Any, ...]):
     """Distinct labels in order: a model's variables, or one variable's states.
@@ -24,7 +26,16 @@ class Labels(tuple[Any, ...]):
     """
 
     def __new__(cls, labels: Iterable[Label]) -> Self:
-        return super().__new__(cls, [plain(label) for label in labels])
+        return super().__new__(cls, [label if type(label) in _PLAIN else plain(label) for label in labels])
+
+    def __eq__(self, other: object) -> bool:
+        """Labels also equal the list that they were given as."""
+        return super().__eq__(tuple(other) if isinstance(other, list) else other)
+
+    def __ne__(self, other: object) -> bool:
+        return super().__ne__(tuple(other) if isinstance(other, list) else other)
+
+    __hash__ = tuple.__hash__
 
     def find(self, label: object) -> int | None:
         """The position that `label` matches, if any."""

@@ -36,9 +36,14 @@ class FactorGraph:
     def scope(self, factor: int) -> np.ndarray:
         return self.scope_variables[self.scope_starts[factor] : self.scope_starts[factor + 1]]
 
+    def parents(self) -> list[tuple[int, ...]]:
+        """In a directed graph, each variable's parents."""
+        variables = tuple(self.scope_variables.tolist())
+        return [variables[start : stop - 1] for start, stop in pairwise(self.scope_starts.tolist())]
+
     def ancestors(self, variables: Iterable[int]) -> set[int]:
         """In a directed graph, `variables` and all that they descend from."""
-        return reachable([self.scope(v)[:-1].tolist() for v in range(self.n_variables)], variables)
+        return reachable(self.parents(), variables)
 
     def table(self, flat: np.ndarray, factor: int) -> np.ndarray:
         """One factor's part of a flat array, as a view with the factor's shape."""

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import pairwise
-
 import numpy as np
 
 from pgmfast._kernels import forward_sampling
@@ -30,14 +28,8 @@ class ForwardSampler:
         return columns
 
 
-def parents_of(graph: FactorGraph) -> list[list[int]]:
-    """Each variable's parents in a directed graph."""
-    variables = graph.scope_variables.tolist()
-    return [variables[start : stop - 1] for start, stop in pairwise(graph.scope_starts.tolist())]
-
-
 def parents_first(graph: FactorGraph) -> np.ndarray:
-    return np.array(topological_order(parents_of(graph)), dtype=np.int64)
+    return np.array(topological_order(graph.parents()), dtype=np.int64)
 
 
 def empty_columns(cards: np.ndarray, n: int) -> list[np.ndarray]:

@@ -110,9 +110,13 @@ def _broad(state: Propagation) -> Proposal:
 
 
 def start_possible(lanes: Lanes, guided: Proposal, broad: Proposal) -> bool:
-    """Put the lanes in widely spread states of non-zero weight. False if none was found."""
+    """Put the lanes in widely spread states of non-zero weight. False if none was found.
+
+    A quarter start from guided draws, or all might agree on a poor mode that the broad ones fall into.
+    """
     field, width = lanes.field, lanes.states.shape[1]
-    found = np.empty((len(lanes.states), 0), np.int64)
+    lanes.kernel.propose(*guided)
+    found = lanes.states[:, lanes.log_scores() > -np.inf][:, : (width + 2) // 4]
     for attempt in range(_ATTEMPTS):
         lanes.kernel.propose(*(guided if attempt > 2 else broad))
         lanes.kernel.sweep(field.finite_logs, broad.unary, attempt)  # walks out of the zeros, where it can

@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pgmfast.core.display import Displayed
 from pgmfast.core.factor import Axes, read_only
 from pgmfast.core.labels import Label, Labels, States
-from pgmfast.inference.exact import ExactEngine
 from pgmfast.inference.factor_graph import FactorGraph, Potentials
 from pgmfast.models.evidence import EvidenceEncoder
+
+if TYPE_CHECKING:
+    from pgmfast.inference.exact import ExactEngine
 
 
 class LabelledModel(Displayed):
@@ -54,7 +56,13 @@ class LabelledModel(Displayed):
 
     @cached_property
     def _engine(self) -> ExactEngine:
-        return ExactEngine(self._graph)
+        return self._new_engine(self._graph)
+
+    @staticmethod
+    def _new_engine(graph: FactorGraph) -> ExactEngine:
+        from pgmfast.inference.exact import ExactEngine  # engines load with the first question
+
+        return ExactEngine(graph)
 
     @cached_property
     def _encode(self) -> EvidenceEncoder:

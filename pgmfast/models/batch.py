@@ -13,13 +13,13 @@ from pgmfast.core.labels import Label
 from pgmfast.core.options import as_count, check_choice
 from pgmfast.core.random import RandomLike, draw_seed
 from pgmfast.core.rows import Rows, code_dtype
-from pgmfast.inference.exact import ExactEngine
 from pgmfast.inference.factor_graph import Evidence, FactorGraph, Potentials
 from pgmfast.models.base import LabelledModel
 from pgmfast.models.evidence import Given
 
 if TYPE_CHECKING:
     from pgmfast.data.dataset import Dataset
+    from pgmfast.inference.exact import ExactEngine
 
 
 class BatchCalls(LabelledModel):

@@ -14,23 +14,21 @@ from pgmfast.core.errors import DataError, ModelError, listing
 from pgmfast.core.factor import positions
 from pgmfast.core.labels import Label, Labels, States
 from pgmfast.core.rows import Rows
-from pgmfast.inference.exact import ExactEngine
 from pgmfast.inference.factor_graph import Evidence, FactorGraph, Potentials
-from pgmfast.inference.forward import ForwardSampler, parents_of
-from pgmfast.models import e_step
 from pgmfast.models.batch import BatchCalls, summed_counts
 from pgmfast.models.cpt import CPT, Conditional
 from pgmfast.models.evidence import Given, resized
 from pgmfast.models.layout import Layout, lay_out
-from pgmfast.models.markov_network import MarkovNetwork
 from pgmfast.models.noisy import NoisyMax
-from pgmfast.models.noisy_search import NoisySearch
 from pgmfast.models.queries import Queries
 from pgmfast.models.results import Ranking, Sensitivity
-from pgmfast.models.sensitivity import rank_parameters
 
 if TYPE_CHECKING:
     from pgmfast.inference.diagnostics import Diagnostics
+    from pgmfast.inference.exact import ExactEngine
+    from pgmfast.inference.forward import ForwardSampler
+    from pgmfast.models.markov_network import MarkovNetwork
+    from pgmfast.models.noisy_search import NoisySearch
 
 _LARGEST_COUNTED_TABLE = 2**20  # cells; up to this, a noisy node is counted as a full table
 _LARGEST_NOISY_TABLE = 256  # cells; past this, a chain of small tables is cheaper
@@ -50,6 +48,9 @@ class BayesianNetwork(Queries, BatchCalls):
     def __init__(self, cpts: Iterable[Conditional]):
         nodes = _checked_nodes(cpts)
         states = {node.variable: node.states for node in nodes}
+        if len(states) < len(nodes):
+            repeated = Labels(node.variable for node in nodes).repeated()
+            raise ModelError(f"{listing(repeated)} has more than one table")
         variables, state_list = Labels(states), list(states.values())
         self._parents = [_parent_positions(node, variables) for node in nodes]
         dag.topological_order(self._parents, variables)
@@ -57,9 +58,11 @@ class BayesianNetwork(Queries, BatchCalls):
         tables: list[np.ndarray | NoisyMax] = []
         for child, (node, parents) in enumerate(zip(nodes, self._parents)):
             parent_states = [state_list[parent] for parent in parents]
-            if isinstance(node, NoisyMax):
+            if isinstance(node, CPT):
+                tables.append(node.arranged(parent_states))
+            else:
                 self._noisy[child] = node.bound(parent_states)
-            tables.append(self._noisy[child] if isinstance(node, NoisyMax) else node.arranged(parent_states))
+                tables.append(self._noisy[child])
         layout = lay_out(list(map(len, state_list)), self._parents, tables, _LARGEST_NOISY_TABLE)
         self._chains = layout.chains
         self._adopt(states, layout.graph, Potentials(layout.values))
@@ -68,7 +71,7 @@ class BayesianNetwork(Queries, BatchCalls):
     def from_tables(cls, states: Mapping[Any, States], graph: FactorGraph, values: np.ndarray) -> Self:
         """A network over a directed `graph` and a copy of its flat tables, which are not checked."""
         network = cls.__new__(cls)
-        network._parents = parents_of(graph)
+        network._parents = graph.parents()
         network._noisy, network._chains = {}, {}
         network._adopt(states, graph, Potentials(np.array(values, dtype=np.float64)))
         return network
@@ -136,7 +139,7 @@ class BayesianNetwork(Queries, BatchCalls):
     def do(self, interventions: Mapping[Any, Label]) -> BayesianNetwork:
         """The network in which each named variable is cut from its parents and set to a state."""
         evidence, nodes = self._encode(interventions), self.cpts
-        if (evidence.codes >= 0).sum() < len(interventions):
+        if interventions is None or (evidence.codes >= 0).sum() < len(interventions):
             raise DataError(f"an intervention sets each variable to one state, unlike {interventions!r}")
         for child in np.flatnonzero(evidence.codes >= 0):
             states = self._state_list[child]
@@ -151,6 +154,8 @@ class BayesianNetwork(Queries, BatchCalls):
         As a parameter rises, the rest of its row falls in proportion. A noisy node's parameters are its
         leak and its effects.
         """
+        from pgmfast.models.sensitivity import rank_parameters
+
         event, evidence = self._encode(target), self._encode(given)
         if event.likelihoods or not (event.codes >= 0).any():
             raise DataError(f"the target must give a state for at least one variable, not {target!r}")
@@ -167,6 +172,8 @@ class BayesianNetwork(Queries, BatchCalls):
         Each array is shaped like its table. A noisy node whose table would pass 2**20 cells has the
         counts of its `NoisyMax.rows` instead.
         """
+        from pgmfast.models import e_step
+
         layout = self._laid_out(_LARGEST_COUNTED_TABLE)
         engine, potentials = self._engine_for(layout), Potentials(layout.values)
         _, counts = summed_counts(engine, potentials, self._states, data, sample_weight)
@@ -181,6 +188,8 @@ class BayesianNetwork(Queries, BatchCalls):
         Q is each row's posterior under `q`, a network over the same variables with any graph. The bound
         equals the log-likelihood when `q` is this network.
         """
+        from pgmfast.models import e_step
+
         if not isinstance(q, BayesianNetwork) or set(q.variables) != set(self._variables):
             raise ModelError(
                 f"q must be a BayesianNetwork over the same variables: {listing(self._variables)}"
@@ -206,6 +215,8 @@ class BayesianNetwork(Queries, BatchCalls):
 
     def to_markov_network(self) -> MarkovNetwork:
         """The same distribution, with each table as a factor."""
+        from pgmfast.models.markov_network import MarkovNetwork
+
         plain = self.expanded()
         scopes = [[*own, child] for child, own in enumerate(self._parents)]
         graph = FactorGraph(plain.graph.cards.tolist(), scopes)
@@ -240,14 +251,18 @@ class BayesianNetwork(Queries, BatchCalls):
         return lay_out(list(map(len, self._state_list)), self._parents, nodes, max_cells)
 
     def _engine_for(self, layout: Layout) -> ExactEngine:
-        return self._engine if layout.graph is self._graph else ExactEngine(layout.graph)
+        return self._engine if layout.graph is self._graph else self._new_engine(layout.graph)
 
     @cached_property
     def _forward(self) -> ForwardSampler:
+        from pgmfast.inference.forward import ForwardSampler
+
         return ForwardSampler(self._graph, self._potentials)
 
     @cached_property
     def _search(self) -> NoisySearch:
+        from pgmfast.models.noisy_search import NoisySearch
+
         return NoisySearch(self, self._parents, {child: self._noisy[child] for child in self._chains})
 
     def _draw(self, evidence: Evidence, n: int, seed: int) -> Sequence[np.ndarray]:
@@ -281,20 +296,18 @@ class BayesianNetwork(Queries, BatchCalls):
 def _checked_nodes(cpts: Iterable[Conditional]) -> list[CPT | NoisyMax]:
     nodes = []
     for node in cpts if isinstance(cpts, Iterable) else [None]:
-        if not isinstance(node, CPT | NoisyMax):
+        if not isinstance(node, (CPT, NoisyMax)):
             raise ModelError(
                 f"a BayesianNetwork is built from a list of CPT, NoisyOr or NoisyMax, not {node or cpts!r}; "
                 "to fit tables to a list of edges, use BayesianNetworkEstimator"
             )
         nodes.append(node)
-    if repeated := Labels([node.variable for node in nodes]).repeated():
-        raise ModelError(f"{listing(repeated)} has more than one table")
     return nodes
 
 
-def _parent_positions(node: Conditional, variables: Labels) -> list[int]:
-    found = [position for parent in node.parents if (position := variables.find(parent)) is not None]
-    if len(found) < len(node.parents):
+def _parent_positions(node: Conditional, variables: Labels) -> tuple[int, ...]:
+    found: tuple[Any, ...] = tuple(map(variables.find, node.parents))
+    if None in found:
         unknown = [parent for parent in node.parents if variables.find(parent) is None]
         raise ModelError(
             f"{node.variable!r} has the parent {listing(unknown)}, which has no table; "

@@ -47,9 +47,9 @@ class Conditional(Displayed):
         return self._states
 
     @property
-    def parents(self) -> tuple[Any, ...]:
+    def parents(self) -> Labels:
         """The parents' names, in the order of the leading axes."""
-        return self._parents
+        return tuple.__new__(Labels, self._parents)  # the names are plain already
 
     @property
     def parent_states(self) -> tuple[States, ...]:

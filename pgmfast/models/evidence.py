@@ -69,6 +69,8 @@ class EvidenceEncoder:
 
     def _encode_with_care(self, given: Mapping[Any, Any]) -> Evidence:
         """Also takes other spellings, numbers for bins, blanks and likelihoods, and names any fault."""
+        if hasattr(given, "columns"):
+            raise DataError("evidence is one row, such as frame.iloc[0]; for a table, use predict_proba")
         if not hasattr(given, "items"):
             raise DataError(f"evidence must be a mapping from variables to states, not {given!r}")
         codes, likelihoods, seen = self._blank.copy(), {}, set()

@@ -23,6 +23,10 @@ def rank_observations(
     candidates: list[int],
     costs: Mapping[Any, float],
 ) -> Ranking[Information]:
+    if not targets:
+        raise DataError("the value of information needs at least one target variable")
+    if not hasattr(costs, "items"):
+        raise DataError(f"costs must be a mapping from variables to numbers, not {costs!r}")
     cost_of: dict[int, float] = {}
     for name, cost in costs.items():
         if not isinstance(cost, Real) or not float(cost) >= 0:

@@ -27,7 +27,7 @@ def lay_out(
     the highest effect so far; the last link is the node's own table.
     """
     cards = list(cards)
-    scopes = [[*own, child] for child, own in enumerate(parents)]
+    scopes = [(*own, child) for child, own in enumerate(parents)]
     tables: list[np.ndarray] = []
     extra_tables: list[np.ndarray] = []
     chains = {}
@@ -38,7 +38,7 @@ def lay_out(
             tables.append(node.values)
         else:
             chains[child] = chain = [*range(len(cards), len(cards) + len(node.parents)), child]
-            *inner_scopes, scopes[child] = [chain[:1], *map(list, zip(chain, parents[child], chain[1:]))]
+            *inner_scopes, scopes[child] = [(chain[0],), *zip(chain, parents[child], chain[1:])]
             *inner_tables, last_table = [node.leak, *node.links()]
             scopes += inner_scopes
             cards += [cards[child]] * len(inner_scopes)

@@ -17,7 +17,6 @@ from pgmfast.core.random import RandomLike
 from pgmfast.inference.factor_graph import Evidence
 from pgmfast.models.base import LabelledModel
 from pgmfast.models.evidence import Given
-from pgmfast.models.information import rank_observations
 from pgmfast.models.results import Explanation, Information, Marginals, Ranking
 
 if TYPE_CHECKING:
@@ -147,6 +146,8 @@ class Queries(LabelledModel):
         The information is the expected fall in the entropy of `target` (one variable or several), in nats.
         `candidates` are by default all other unobserved variables, and a cost not given is 1.
         """
+        from pgmfast.models.information import rank_observations
+
         targets, evidence = positions(self._variables, target), self._encode(given)
         if candidates is None:
             unobserved = np.flatnonzero(evidence.codes[: len(self._variables)] < 0).tolist()

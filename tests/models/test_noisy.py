@@ -111,6 +111,42 @@ def test_chained_nodes_in_batch_calls():
     assert network.lower_bound(frame, other) == pytest.approx(plain.lower_bound(frame, other.expanded()))
 
 
+@pytest.mark.parametrize("seed", range(25))
+def test_best_explanations_with_independent_and_tied_causes(seed):
+    rng = np.random.default_rng(seed)
+    priors = rng.choice([0, 0.3, 0.45, 0.5, 0.6], 9) if seed % 2 else rng.uniform(0.3, 0.55, 9)
+    effects = {f"x{i}": {"yes": rng.dirichlet([20, 1, 1])} for i in range(1, 7)}
+    strengths = rng.choice([0, 0.05, 0.1, 1], 9) if seed % 3 == 0 else 0.2 * rng.random(9)
+    network = pf.BayesianNetwork(
+        [
+            *noisy_or(priors, strengths, 0.01 * (seed % 4)).cpts,
+            *[pf.NoisyMax("z", [0, 1, 2], effects, [0.98, 0.01, 0.01])] * (seed % 5 < 3),
+            pf.CPT("leaf", [0, 1], rng.dirichlet([1, 1], 2), ["x8"]),
+            pf.CPT("tie", [0, 1], rng.dirichlet([1, 1], (2, 2)), ["x0", "x7"]),
+            pf.CPT("test", [0, 1], [[0.99, 0.01], [0.01, 0.99]], ["y"]),
+        ]
+    )
+    plain = network.expanded()
+    for given in (
+        {"test": 1},
+        {"y": "yes", "z": 0, "x3": pf.Likelihood([1, 3]), "x0": "no"},
+        {"y": "no", "z": 2, "leaf": 1},
+        {"y": "yes", "z": 1, "leaf": pf.Likelihood([1, 9])},
+    ):
+        given = {name: state for name, state in given.items() if name in network.variables}
+        for k in (1, 6) if plain.log_evidence(given) > -np.inf else ():
+            scores = [[best.log_score for best in model.mpe(given, k=k)] for model in (network, plain)]
+            assert scores[0] == pytest.approx(scores[1])
+
+
+def test_mpe_of_fifty_nearly_identical_weak_causes():
+    strengths = np.linspace(0.0201, 0.02, 50)
+    n_active, missed = np.arange(51), 0.99 * np.cumprod([1, *(1 - strengths)])
+    chances = 0.45**n_active * 0.55 ** (50 - n_active) * (1 - missed)  # the strongest are taken first
+    best = noisy_or([0.45] * 50, strengths).mpe({"y": "yes"})
+    assert best.log_score == pytest.approx(np.log(chances.max()), abs=1e-10)
+
+
 def test_imputing_names_a_row_that_no_cause_can_explain():
     with pytest.raises(pf.ImpossibleEvidenceError, match="row 1"):
         noisy_or([0.0] * 50, [0.5] * 50).impute({"x0": ["no", "yes"], "y": ["yes", "yes"]})
