@@ -77,6 +77,7 @@ def extensions():
             "wraparound": False,
             "cdivision": True,
             "auto_pickle": False,
+            "show_performance_hints": not SANITIZE,
         },
     )
     for module in translated:

@@ -138,7 +138,7 @@ cdef class Elimination:
         """Add each factor's marginal. Under `every_state`, a zero entry gets its derivative instead."""
         cdef int member, state, scope, n = self.piece.problem.n_variables
         cdef int64_t i
-        cdef const double* belief
+        cdef const double* belief = NULL
         cdef const Line* line
         for member in range(n):
             if self.piece.line_starts[member] < self.piece.line_starts[member + 1]:

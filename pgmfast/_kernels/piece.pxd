@@ -22,7 +22,7 @@ cdef class Piece:
     cdef bint in_logs
     cdef bint every_state      # keep impossible states, and give every factor a leaf of its own
     cdef int* codes            # the row: a state, BLANK or BARREN for each variable
-    cdef const double** soft   # each variable's likelihoods, or NULL
+    cdef const double** soft   # each variable's log-likelihoods, or NULL
 
     cdef int64_t row_stamp
     cdef int64_t* variable_stamps

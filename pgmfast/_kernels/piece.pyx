@@ -3,7 +3,7 @@
 A mostly observed row falls into a few tiny pieces, however large the model's own tree.
 """
 cimport cython
-from libc.math cimport INFINITY, log
+from libc.math cimport INFINITY, exp, log
 from libc.string cimport memset
 
 from pgmfast._kernels.arena cimport release, take, take_doubles, take_ints
@@ -264,7 +264,7 @@ cdef inline void start_weights(double* weights, int card, const double* soft, bi
     cdef int state
     for state in range(card):
         if soft:
-            weights[state] = log(soft[state]) if in_logs else soft[state]
+            weights[state] = soft[state] if in_logs else exp(soft[state])
         else:
             weights[state] = not in_logs
 

@@ -244,14 +244,15 @@ class ExactEngine:
         return Rows([None if code == BLANK else np.array([code]) for code in evidence.codes], self._cards, 1)
 
     def _scaled(self, evidence: Evidence) -> tuple[dict[int, np.ndarray], float]:
-        """Soft evidence with no weight above 1, and the log of what was taken out of it."""
+        """Soft evidence as logarithms of at most 0, and what was taken out of them."""
         soft, log_scale = {}, 0.0
         for variable, weights in evidence.likelihoods.items():
             code = evidence.codes[variable]
             peak = weights.max() if code == BLANK else weights[code]
             log_scale += math.log(peak) if peak > 0 else -math.inf
             if peak > 0 and code == BLANK:
-                soft[variable] = np.ascontiguousarray(weights / peak, dtype=np.float64)
+                with np.errstate(divide="ignore"):
+                    soft[variable] = np.log(weights, dtype=np.float64) - math.log(peak)
         return soft, log_scale
 
 

@@ -317,3 +317,10 @@ def test_repeated_rows_get_the_answers_of_their_first_copies():
     codes[:, binary] = np.arange(5000) == 4500
     with pytest.raises(pf.ImpossibleEvidenceError, match="row 4500"):
         engine.complete(Potentials(values), as_rows(graph, codes))
+
+
+def test_soft_evidence_may_span_more_than_the_range_of_a_double():
+    graph = FactorGraph([2], [[0]], directed=True)
+    evidence = Evidence(np.int32([-1]), {0: np.array([1e200, 1e-200])})
+    log_evidence = ExactEngine(graph).log_evidence(Potentials(np.array([0.0, 1.0])), evidence)
+    assert log_evidence == pytest.approx(math.log(1e-200))
