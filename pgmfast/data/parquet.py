@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
-from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -14,7 +12,7 @@ import pyarrow.parquet as pq
 
 from pgmfast.core.errors import FormatError
 from pgmfast.core.labels import Labels
-from pgmfast.core.parallel import available_threads, parallel_map
+from pgmfast.core.parallel import available_threads
 from pgmfast.data.factorize import Factorized, Owner, Piece, factorize
 from pgmfast.data.frames import Frame, map_threaded, named_columns
 from pgmfast.data.states import own_codes
@@ -42,19 +40,17 @@ class ParquetFile:
         }
 
     def read(self, positions: Sequence[int]) -> Frame:
-        """Each thread narrows a column as soon as it has read it, since Arrow takes four bytes a cell."""
-        names, step = Labels(self.names[j] for j in positions), 1 + BLOCK_ROWS // max(1, self.n_rows)
-        own = threading.local()  # a reader serves one thread
-        with ExitStack() as stack:
-
-            def read_batch(batch: Sequence[str]) -> list[Any]:
-                if not hasattr(own, "file"):
-                    own.file = stack.enter_context(self._open(read_dictionary=self.repetitive))
-                table = own.file.read(batch, use_threads=False)
-                return [self._column(table, name) for name in batch]
-
-            batches = parallel_map(read_batch, [names[j : j + step] for j in range(0, len(names), step)])
-        return Frame(names, list(chain(*batches)), self.n_rows)
+        """Some columns at a time, since Arrow takes four bytes a cell until they are narrowed."""
+        names, n_rows = Labels(self.names[j] for j in positions), self.n_rows
+        step = max(2, 4 * BLOCK_CELLS // max(1, n_rows))
+        columns: list[Any] = []
+        with self._open(read_dictionary=list(self.repetitive)) as file:
+            for start in range(0, len(names), step):
+                some = Labels(names[start : start + step])
+                columns += self._frame(
+                    some, file.read(list(some), use_threads=available_threads() > 1)
+                ).columns
+        return Frame(names, columns, n_rows)
 
     def frames(self, positions: Sequence[int]) -> Iterator[Frame]:
         """At least one block of these columns. Where the blocks end does not depend on the columns."""
