@@ -18,6 +18,9 @@ cdef extern from "match.h" nogil:
     void __builtin_prefetch(const void* address)
 
 
+GENERATOR_WORDS = sizeof(Generator) // 8
+
+
 cdef class GraphChain:
     """The state, and the running and measuring of sweeps. `free` is -1 for a site that may change, else 0."""
 
@@ -124,9 +127,11 @@ cdef class FlipChain(GraphChain):
 
 @cython.final
 cdef class TileChain(GraphChain):
-    """Decides a tile of sites at a time from their kept local fields, and passes over the bonds of flips.
+    """Decides a tile of sites at a time. `layout` is a `TileLayout`.
 
-    Those fields are sums of couplings rounded to whole quanta, so they never drift. `layout` is a `TileLayout`.
+    Local fields are sums of couplings rounded to whole quanta, so they never drift. `run` keeps them, and
+    passes over the bonds of flips. `redraw` sums them afresh, and writes only to its own groups, so threads
+    can share a colour. Each group has its own random numbers, and both ways give the same state.
     """
 
     cdef const int64_t[::1] group_starts, starts, sites, exact_starts
@@ -134,47 +139,92 @@ cdef class TileChain(GraphChain):
     cdef const float[::1] rough_field
     cdef const double[::1] exact_couplings
     cdef int32_t[::1] quanta
-    cdef Generator generator
+    cdef uint64_t[:, ::1] generators
     cdef double quantum, rounding_per_bond
     cdef uint64_t key
+    cdef bint stale  # whether `quanta` lag behind the spins
+    cdef readonly Py_ssize_t n_flips  # in the last sweep
 
-    def __init__(self, common, layout, quanta, uint64_t seed):
+    def __init__(self, common, layout, quanta, generators, uint64_t seed):
+        cdef Py_ssize_t group
         super().__init__(*common)
         self.group_starts, self.starts, self.links = layout.group_starts, layout.starts, layout.links
         self.rough_field, self.sites, self.quanta = layout.rough_field, layout.sites, quanta
         self.exact_starts, self.exact_couplings = layout.rows.starts, layout.rows.couplings
         self.quantum, self.rounding_per_bond = layout.quantum, layout.rounding_per_bond
-        self.key = pf_mix(seed)
-        seed_generator(&self.generator, seed, 1)
+        self.key, self.generators, self.n_flips = pf_mix(seed), generators, self.spins.shape[0]
+        for group in range(self.generators.shape[0]):
+            seed_generator(<Generator*> &self.generators[group, 0], seed, group)
 
     def prepare(self):
-        cdef Py_ssize_t place, k
-        cdef int32_t total
+        self.stale = True
+
+    def redraw(self, Py_ssize_t first_group, Py_ssize_t stop_group, double beta):
+        """Update some groups of one colour, and return the number of flips."""
+        cdef int32_t flipped[BATCH * TILE]
+        cdef int32_t quanta[BATCH * TILE]
+        cdef Py_ssize_t group, n_flips = 0
         with nogil:
-            for place in range(self.spins.shape[0]):
-                total = 0
-                for k in range(self.starts[place], self.starts[place + 1]):
-                    total += self.links[k, 1] * self.spins[self.links[k, 0]]
-                self.quanta[place] = total
+            for group in range(first_group, stop_group):
+                self.sum_links(self.group_starts[group] * TILE, self.group_starts[group + 1] * TILE, quanta)
+                n_flips += self.update_group(group, beta, quanta, flipped)
+        return n_flips
+
+    def end_redrawing(self, Py_ssize_t n_flips, double[::1] measures=None, int32_t[::1] totals=None):
+        """Call when every group has been redrawn once."""
+        self.stale, self.n_flips = True, n_flips
+        self.key += self.spins.shape[0]
+        if measures is not None:
+            with nogil:
+                self.measure_into(&measures[0], &totals[0])
 
     cdef void sweep(self, double beta) noexcept nogil:
         cdef int32_t flipped[BATCH * TILE]
-        cdef Bits bits[BATCH]
-        cdef Py_ssize_t group, start, stop, tile, n_flipped
-        cdef uint64_t changes
-        for group in range(self.group_starts.shape[0] - 1):
-            start, stop, n_flipped = self.group_starts[group], self.group_starts[group + 1], 0
-            draw_bits(&self.generator, bits, stop - start)
-            for tile in range(start, stop):
-                changes = self.update_tile(tile * TILE, beta, &bits[tile - start])
-                while changes:
-                    flipped[n_flipped] = <int32_t> (tile * TILE + pf_lowest_bit(changes))
-                    n_flipped += 1
-                    changes &= changes - 1
-            self.spread(flipped, n_flipped)
+        cdef Py_ssize_t group, count
+        if self.stale:
+            self.sum_links(0, self.spins.shape[0], &self.quanta[0])
+        self.stale, self.n_flips = False, 0
+        for group in range(self.generators.shape[0]):
+            count = self.update_group(group, beta, &self.quanta[self.group_starts[group] * TILE], flipped)
+            self.spread(flipped, count)
+            self.n_flips += count
         self.key += self.spins.shape[0]
 
-    cdef inline uint64_t update_tile(self, Py_ssize_t first, double beta, const Bits* bits) noexcept nogil:
+    cdef void sum_links(self, Py_ssize_t start, Py_ssize_t stop, int32_t* quanta) noexcept nogil:
+        cdef const int32_t* links = &self.links[0, 0]
+        cdef const int64_t* starts = &self.starts[0]
+        cdef const int8_t* spins = &self.spins[0]
+        cdef const int32_t* link = links + 2 * starts[start]
+        cdef const int32_t* end
+        cdef Py_ssize_t place
+        cdef int32_t total
+        for place in range(start, stop):
+            total, end = 0, links + 2 * starts[place + 1]
+            while link != end:
+                __builtin_prefetch(link + 1024)
+                total += link[1] * spins[link[0]]
+                link += 2
+            quanta[place - start] = total
+
+    cdef inline Py_ssize_t update_group(
+        self, Py_ssize_t group, double beta, const int32_t* quanta, int32_t* flipped
+    ) noexcept nogil:
+        """Lists the places that flipped, and returns how many."""
+        cdef Bits bits[BATCH]
+        cdef Py_ssize_t tile, start = self.group_starts[group], stop = self.group_starts[group + 1], count = 0
+        cdef uint64_t changes
+        draw_bits(<Generator*> &self.generators[group, 0], bits, stop - start)
+        for tile in range(start, stop):
+            changes = self.update_tile(tile * TILE, beta, quanta + (tile - start) * TILE, &bits[tile - start])
+            while changes:
+                flipped[count] = <int32_t> (tile * TILE + pf_lowest_bit(changes))
+                count += 1
+                changes &= changes - 1
+        return count
+
+    cdef inline uint64_t update_tile(
+        self, Py_ssize_t first, double beta, const int32_t* quanta, const Bits* bits
+    ) noexcept nogil:
         """Returns a bit for each site that flipped."""
         cdef Py_ssize_t i, degree = self.starts[first + 1] - self.starts[first]  # the tile's highest
         cdef float quantum = <float> self.quantum
@@ -185,7 +235,7 @@ cdef class TileChain(GraphChain):
         for i in range(TILE):
             before[i] = spins[i]
         for i in range(TILE):
-            local_field[i] = self.rough_field[first + i] + quantum * self.quanta[first + i]
+            local_field[i] = self.rough_field[first + i] + quantum * quanta[i]
         decide(local_field, <float> beta, safety_margin(beta, degree * self.rounding_per_bond), bits, &verdict)
         commit(&verdict, &self.free[first], spins)
         if pf_any_byte(verdict.close):

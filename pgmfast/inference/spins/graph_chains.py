@@ -1,7 +1,8 @@
 """Chains on any graph: Gibbs sweeps by tiles or site by site, and cluster updates.
 
 Both kinds of sweep keep every site's local field, so that only a flip costs a pass over bonds. Those passes
-write all over the graph, so one chain takes one thread.
+write all over the graph, so they take one thread and are slow outside the cache. A large graph with many
+flips therefore sums its local fields afresh, which reads the bonds in order and which threads can share.
 """
 
 from __future__ import annotations
@@ -13,12 +14,16 @@ import numpy as np
 
 from pgmfast._kernels import spin_graph
 from pgmfast.core.config import check_memory
+from pgmfast.core.parallel import available_threads, parallel_sum
 from pgmfast.inference.factor_graph import starts_of
 from pgmfast.inference.spins.chain import TILE, SpinChain, aligned_zeros, sweeps_in_round
 from pgmfast.inference.spins.system import BondRows, Bonds, SpinSystem
 
 _GROUP = 16  # tiles of one colour that are decided together
 _FEWEST_SITES_PER_TILE = 6  # with emptier tiles, it is quicker to go site by site
+_CACHED_LINKS = 2**21  # up to here, passes over the bonds of flips stay in the cache
+_SCATTERED_LINK_COST = 4  # beyond it, such a link costs as much as this many that are read in order
+_LINKS_PER_THREAD = 2**16  # fewer do not pay for waking one
 
 
 class TileLayout:
@@ -48,6 +53,16 @@ class TileLayout:
         arranged[self.places] = values
         return arranged
 
+    def shares(self, n_threads: int) -> list[list[tuple[int, int]]]:
+        """For each colour, ranges of groups that have about equal work."""
+        work = self.starts[self.group_starts * TILE] + 2 * TILE * self.group_starts
+        shares = []
+        for first, stop in pairwise(self.colour_starts):
+            count = int(np.clip((work[stop] - work[first]) // _LINKS_PER_THREAD, 1, n_threads))
+            cuts = np.searchsorted(work, np.linspace(work[first], work[stop], count + 1))
+            shares.append(list(pairwise(cuts.tolist())))
+        return shares
+
     def _place_sites(self, colours: np.ndarray, degrees: np.ndarray) -> None:
         keys = colours * (degrees.max() + 1) + (degrees.max() - degrees)
         order = np.argsort(keys.astype(np.min_scalar_type(keys.max())), kind="stable")
@@ -61,6 +76,7 @@ class TileLayout:
         self.places[order], self.sites[places] = places, order
         groups = [np.arange(start, stop, _GROUP) for start, stop in pairwise(tiles)]
         self.group_starts = np.concatenate([*groups, tiles[-1:]])
+        self.colour_starts = starts_of(np.array([len(own) for own in groups])).tolist()  # in groups
 
 
 def tile_layout(system: SpinSystem) -> TileLayout | None:
@@ -129,12 +145,32 @@ class FlipChain(_GraphChain):
 class TileChain(_GraphChain):
     """Single-site updates, 64 at a time, for sparse graphs."""
 
+    _kernel: spin_graph.TileChain
+
     def __init__(self, layout: TileLayout, clamps: np.ndarray | None, seed: int):
         self._places, self._spins = layout.places, aligned_zeros(layout.sites.shape, np.int8)
         free = layout.arrange(_free(layout.system, clamps), np.int8)
         common = self._spins, free, layout.field, layout.bonds, seed
-        self._kernel = spin_graph.TileChain(common, layout, aligned_zeros(free.shape, np.int32), seed)
+        generators = aligned_zeros((layout.colour_starts[-1], spin_graph.GENERATOR_WORDS), np.uint64)
+        quanta = aligned_zeros(free.shape, np.int32)
+        self._layout, self._kernel = layout, spin_graph.TileChain(common, layout, quanta, generators, seed)
         self.sweeps_per_round = sweeps_in_round(len(free) + 0.3 * len(layout.links))
+
+    def advance(self, betas: np.ndarray, measures: np.ndarray | None = None) -> None:
+        if len(self._layout.links) <= _CACHED_LINKS:
+            super().advance(betas, measures)
+            return
+        shares = self._layout.shares(available_threads())
+        speed = _SCATTERED_LINK_COST * max(map(len, shares))
+        for sweep, beta in enumerate(betas):
+            if self._kernel.n_flips * speed < len(self._spins):
+                super().advance(betas[sweep, None], None if measures is None else measures[sweep, None])
+            else:
+                record = () if measures is None else (measures[sweep], self._totals)
+                self._kernel.end_redrawing(sum(self._redraw(colour, beta) for colour in shares), *record)
+
+    def _redraw(self, colour: list[tuple[int, int]], beta: float) -> int:
+        return parallel_sum(lambda share: self._kernel.redraw(*share, beta), colour)
 
 
 class ClusterChain(_GraphChain):

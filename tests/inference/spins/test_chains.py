@@ -6,6 +6,7 @@ from scipy import sparse
 
 import pgmfast as pf
 from oracles.ising import Enumeration, lattice_matrix, onsager_bond_moment, onsager_magnetization
+from pgmfast.inference.spins import graph_chains
 
 LATTICES = [
     ((1,), True),
@@ -144,3 +145,18 @@ def test_huge_parameters_freeze_the_state(update, size):
     for model in (lattice, pf.Ising(lattice.couplings, size / 10)):
         assert (model.gibbs(5, init=1, rng=0, update=update, beta=size) == 1).all()
         assert abs(model.gibbs(1, init=1, rng=0, update=update, beta=0).mean()) < 0.2
+
+
+@pytest.mark.kernel
+def test_fresh_and_kept_local_fields_agree_spin_for_spin(monkeypatch):
+    rng = np.random.default_rng(9)
+    lattice = pf.Ising.lattice((91, 93), list(rng.normal(size=(2, 91, 93))), periodic=True)
+    model, clamps = pf.Ising(lattice.couplings, 0.1), rng.choice([-1, 0, 0, 0, 1], lattice.n_sites)
+    betas = np.tile(np.geomspace(0.1, 50, 10), 2)  # flips become rare, and common again
+    kept = model.simulate(20, rng=0, burn_in=3, given=clamps, beta=betas)
+    monkeypatch.setattr(graph_chains, "_CACHED_LINKS", 0)
+    monkeypatch.setattr(graph_chains, "_LINKS_PER_THREAD", 100)
+    for n_threads in (1, 2, 7):
+        with pf.config(n_threads=n_threads):
+            fresh = model.simulate(20, rng=0, burn_in=3, given=clamps, beta=betas)
+        assert all(map(np.array_equal, fresh, kept))
