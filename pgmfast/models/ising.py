@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pgmfast.core.config import check_memory
+from pgmfast.core.display import Displayed, View
 from pgmfast.core.errors import ModelError, TooLargeError
 from pgmfast.core.labels import States
 from pgmfast.core.options import as_count, check_choice
@@ -35,7 +36,7 @@ SPINS = States([-1, 1])
 _LARGEST_EXACT_SAMPLER = 3e8  # multiply-adds; beyond this, chains are the quicker way to draw
 
 
-class Ising:
+class Ising(Displayed):
     """Spins ``s = -1 or +1`` with ``p(s) ∝ exp(Σ_i field_i s_i + Σ_{i<j} coupling_ij s_i s_j)``.
 
     `couplings` is a symmetric dense or sparse matrix with a zero diagonal, and `field` is a number or one
@@ -168,16 +169,13 @@ class Ising:
         n, clamps, generator = as_count("n", n, least=0), self._clamps(given), as_generator(rng)
         check_memory(2 * n * self.n_sites, f"{n:,} states")
         if method in ("auto", "exact"):
-            with suppress(*[TooLargeError] * (method == "auto")):
-                tables = self._exact_tables(clamps, "method='cluster' or 'gibbs'")
+            with (
+                suppress(*[TooLargeError] * (method == "auto")),
+                self._exact(clamps, "method='cluster' or 'gibbs'") as tables,
+            ):
                 if method == "exact" or tables.engine.tree_cost() < _LARGEST_EXACT_SAMPLER:
-                    columns = tables.engine.sample(
-                        tables.potentials, tables.evidence, n, draw_seed(generator)
-                    )
-                    codes = np.array(columns, dtype=np.int8).reshape(len(columns), n)
-                    return np.ascontiguousarray(fill_free(clamps, (codes + codes - 1).T)).reshape(
-                        n, *self.shape
-                    )
+                    draws = fill_free(clamps, tables.draw(n, draw_seed(generator)))
+                    return np.ascontiguousarray(draws).reshape(n, *self.shape)
         ensemble = Ensemble(self._sampler, "gibbs" if method == "gibbs" else "cluster", clamps, generator)
         draws, report = ensemble.draw(n)
         return EstimatedArray.of(draws.reshape(n, *self.shape), report)
@@ -201,8 +199,8 @@ class Ising:
         known = None if clamps is None else clamps > 0
         if method == "exact":
             arguments.check_no_options(method, options)
-            tables = self._exact_tables(clamps, "method='cluster', 'gibbs', 'loopy' or 'mean_field'")
-            flat = tables.engine.marginals(tables.potentials, tables.evidence)[1]
+            with self._exact(clamps, "method='cluster', 'gibbs', 'loopy' or 'mean_field'") as tables:
+                flat = tables.engine.marginals(tables.potentials, tables.evidence)[1]
             return fill_free(clamps, flat[1::2].copy(), known).reshape(self.shape)
         from pgmfast.inference import approximate
 
@@ -224,8 +222,8 @@ class Ising:
         4000.69314718056
         """
         if method == "exact" and not options:
-            tables = self._exact_tables(self._clamps(given), "method='ais', 'bethe' or 'mean_field'")
-            return tables.engine.log_evidence(tables.potentials, tables.evidence)
+            with self._exact(self._clamps(given), "method='ais', 'bethe' or 'mean_field'") as tables:
+                return tables.engine.log_evidence(tables.potentials, tables.evidence)
         from pgmfast.inference import approximate
 
         return approximate.log_partition(*self._tables(self._clamps(given)).problem, method, rng, options)
@@ -242,8 +240,8 @@ class Ising:
 
             _, codes, report = approximate.mpe(*self._tables(clamps).problem, method, options)
         elif (spins := best_state(self._system, clamps)) is None:
-            tables = self._exact_tables(clamps, "method='dual' or 'loopy', or anneal with gibbs(beta=...)")
-            codes = tables.engine.best(tables.potentials, tables.evidence)[0][1]
+            with self._exact(clamps, "method='dual' or 'loopy', or anneal with gibbs(beta=...)") as tables:
+                codes = tables.engine.best(tables.potentials, tables.evidence)[0][1]
         if spins is None:
             spins = fill_free(clamps, (2 * codes - 1).astype(np.int8))
         score = self._system.log_score(spins[None])[0]
@@ -261,10 +259,11 @@ class Ising:
     def logpmf(self, spins: ArrayLike) -> np.ndarray:
         """The log-probability of each state, with NaN spins summed out. It needs the exact ln Z."""
         states = arguments.as_batch(arguments.as_spins(spins, "spins", blanks="nan"), self.shape)
-        tables = self._exact_tables(None, "energy() to compare states")
-        if states.all():
-            return self._system.log_scores(states) - self.log_partition()
-        return tables.engine.log_likelihoods(tables.potentials, spin_rows(states)) - self.log_partition()
+        with self._exact(None, "energy() to compare states") as tables:
+            log_z = tables.engine.log_evidence(tables.potentials, tables.evidence)
+            if states.all():
+                return self._system.log_scores(states) - log_z
+            return tables.engine.log_likelihoods(tables.potentials, spin_rows(states)) - log_z
 
     def to_markov_network(self) -> MarkovNetwork:
         """The same distribution, over variables 0, 1, ... with the states -1 and +1."""
@@ -285,10 +284,19 @@ class Ising:
     def __hash__(self) -> int:
         return hash((self.shape, self.periodic))
 
-    def __repr__(self) -> str:
-        if self.periodic is None:
-            return f"<Ising: {self.n_sites} sites, {len(self._system.bonds.first)} bonds>"
-        return f"<Ising lattice: shape {self.shape}, periodic {self.periodic}>"
+    def _view(self) -> View:
+        system = self._system
+        if isinstance(system, SpinLattice):
+            title = f"Ising lattice: shape {self.shape}, periodic {self.periodic}"
+            couplings = {f"coupling, axis {i}": own for i, own in enumerate(self.axis_couplings or ())}
+        else:
+            title = f"Ising: {self.n_sites} sites, {len(system.bonds.first)} bonds"
+            couplings = {"couplings": system.bonds.couplings}
+        parameters = {"field": system.field, **couplings}
+        rows = (
+            (name, np.min(own), np.mean(own), np.max(own)) for name, own in parameters.items() if np.size(own)
+        )
+        return View(title, ["", "least", "mean", "greatest"], rows)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"_system": self._system}
@@ -304,11 +312,16 @@ class Ising:
     def _tables(self, clamps: np.ndarray | None) -> SpinTables:
         return self._all_tables if clamps is None else SpinTables(self._system, clamps)
 
-    def _exact_tables(self, clamps: np.ndarray | None, way_out: str) -> SpinTables:
-        """Refuses a wide lattice before anything is built or planned."""
-        work = "Exact inference on this lattice, at the very least,"
-        check_memory(least_table_bytes(self._system, clamps), work, f"use {way_out}")
-        return self._tables(clamps)
+    @contextmanager
+    def _exact(self, clamps: np.ndarray | None, way_out: str) -> Iterator[SpinTables]:
+        """Tables for exact work, whose refusal names `way_out`. A wide lattice is refused before planning."""
+        try:
+            least = least_table_bytes(self._system, clamps)
+            check_memory(least, "Exact inference on this lattice, at the very least,")
+            yield self._tables(clamps)
+        except TooLargeError as error:
+            size_and_limit = str(error).partition(", or ")[0].removesuffix(".")
+            raise TooLargeError(f"{size_and_limit}, or use {way_out}.") from None
 
     def _clamps(self, given: Any) -> np.ndarray | None:
         return arguments.as_clamps(given, self.shape)

@@ -135,6 +135,8 @@ def as_clamps(given: Any, shape: tuple[int, ...]) -> np.ndarray | None:
     if isinstance(given, Mapping):
         clamps = np.zeros(math.prod(shape), dtype=np.int8)
         clamps[[_site_number(site, shape) for site in given]] = as_spins(list(given.values()), "given")
+    elif np.ndim(given) == 0:
+        raise DataError(f"given must be a mapping from sites to spins, or an array of spins, not {given!r}")
     else:
         clamps = as_state(given, shape, "given", blanks="nan or 0")
     return clamps if clamps.any() else None
@@ -165,7 +167,7 @@ def _per_site(values: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
 
 
 def _by_axis(coupling: Any, n_axes: int) -> list[Any]:
-    if not np.iterable(coupling):
+    if isinstance(coupling, str) or not np.iterable(coupling):
         return [coupling] * n_axes
     if length_hint(coupling) == n_axes and getattr(coupling, "ndim", 1) in (1, n_axes + 1):
         return list(coupling)

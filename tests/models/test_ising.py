@@ -170,3 +170,21 @@ def test_any_array_will_do_as_a_start():
 def test_bad_input_is_named(call, message):
     with pytest.raises((pf.ModelError, pf.DataError), match=message):
         call()
+
+
+def test_a_wide_graph_is_refused_with_the_methods_of_that_call():
+    couplings = np.triu(np.random.default_rng(0).normal(size=(60, 60)), 1)
+    model = pf.Ising(couplings + couplings.T)
+    for call, method in [(model.mpe, "dual"), (model.log_partition, "ais"), (model.marginals, "cluster")]:
+        with pytest.raises(pf.TooLargeError, match=f"needs .* or use method='{method}'"):
+            call()
+
+
+def test_a_seed_in_the_place_of_given_is_refused():
+    with pytest.raises(pf.DataError, match="given must be"):
+        pf.Ising.lattice(3).sample(5, 0)
+
+
+def test_reprs_summarise_the_parameters():
+    assert "coupling, axis 1  0.25" in repr(pf.Ising.lattice((1, 4), [np.ones((0, 4)), 0.25]))
+    assert "<caption>Ising: 2 sites, 0 bonds" in pf.Ising(np.zeros((2, 2)))._repr_html_()

@@ -36,6 +36,12 @@ class SpinTables:
     def engine(self) -> ExactEngine:
         return ExactEngine(self.graph)
 
+    def draw(self, n: int, seed: int) -> np.ndarray:
+        """Exact draws of the free spins, as an (n, sites) int8 array."""
+        columns = self.engine.sample(self.potentials, self.evidence, n, seed)
+        codes = np.array(columns, dtype=np.int8).reshape(len(columns), n)
+        return (codes + codes - 1).T
+
 
 def spin_graph(n_sites: int, first: np.ndarray, second: np.ndarray) -> FactorGraph:
     sites = [(site,) for site in range(n_sites)]
