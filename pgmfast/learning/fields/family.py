@@ -22,9 +22,7 @@ if TYPE_CHECKING:
 
 Objective: TypeAlias = Callable[[np.ndarray], tuple[float, np.ndarray]]  # its value and gradient
 
-_NEVER_SEEN = (
-    -30.0
-)  # the log-potential of a cell that no row shows: as good as zero, yet no row is impossible
+_NEVER_SEEN = -30.0  # the log-potential of a cell that no row shows: negligible, yet no row is impossible
 _ROUNDING_FLOOR = 1e-5  # below this slope, a line search may fail only because gains are lost in rounding
 
 
@@ -107,7 +105,8 @@ class Family:
 
         options = {"maxiter": max_iter, "maxfun": 5 * max_iter + 20, "gtol": tol, "ftol": 0, "maxcor": 20}
         found = minimize(loss, np.zeros(len(start)), jac=True, method="L-BFGS-B", options=options)
-        converged = abs(found.jac / np.maximum(scales, 1)).max() <= max(tol, _ROUNDING_FLOOR)
+        floor = _ROUNDING_FLOOR * max(abs(found.fun), 1) ** 0.5  # a gain is the square of a slope
+        converged = abs(found.jac / np.maximum(scales, 1)).max() <= max(tol, floor)
         return Estimate(start + scales * found.x, found.nit, bool(converged))
 
     @cached_property

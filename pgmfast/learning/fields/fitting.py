@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -27,12 +28,21 @@ from pgmfast.learning.fields.neighbourhoods import FoundGraph, learn_graph
 from pgmfast.learning.fields.pseudolikelihood import Blankets, PseudoLikelihood
 from pgmfast.learning.fields.stochastic import Imputation, StochasticEM, blank_rows, fit_by_sampling
 
-# Products in one exact pass, of which a fit makes a hundred or so.
-_CHEAP_TREE, _BEARABLE_TREE = 2e6, 1e9
-_CHEAP_E_STEP_NS, _BEARABLE_E_STEP_NS = 5e8, 2e10
-_MOST_FACTORS_TO_PLAN = 20_000  # for "auto"
 _MOST_GRAPH_ROUNDS, _VOTING_ROUNDS = 10, 3
 _STARTS_WITH_HIDDEN = 5
+
+
+class _Budget(NamedTuple):
+    """The most that exact inference may take."""
+
+    products: float  # in one pass
+    e_step_ns: float
+    factors_to_plan: float
+
+
+_QUICK_FIT = _Budget(2e6, 5e8, 20_000)  # a fit makes a hundred passes or so
+_PATIENT_FIT = _Budget(1e9, 2e10, math.inf)
+_ONE_PASS = _Budget(1e8, 5e9, 20_000)
 
 
 class Options(NamedTuple):
@@ -98,7 +108,8 @@ def fit_family(family: Family, data: Data, options: Options, rng: np.random.Gene
         np.zeros(family.graph.n_variables, dtype=bool) if complete else data.blocks.sum(_count_shown) == 0
     )
     patient = options.method == "ml" or (options.method == "auto" and bool(hidden.any()))
-    exact = _exact_is_affordable(family, None if complete else data, patient=patient)
+    with_blanks = None if complete else data
+    exact = _exact_is_affordable(family, with_blanks, _PATIENT_FIT if patient else _QUICK_FIT)
     method = _choose_method(options.method, exact, bool(hidden.any()))
     if method == "ml" and not complete:
         return _fit_by_em(family, data, options, rng, bool(hidden.any()))
@@ -108,7 +119,7 @@ def fit_family(family: Family, data: Data, options: Options, rng: np.random.Gene
         estimate = _fit_complete(family, data, options, pseudo=method != "ml")
     if not estimate.converged and options.tol > 0:
         warn(f"the fit did not converge in {estimate.n_iter} iterations; raise max_iter", ConvergenceWarning)
-    if not exact:
+    if not exact and not _exact_is_affordable(family, with_blanks, _ONE_PASS):
         return FieldFit(estimate, method, None)
     potentials = family.potentials(estimate.parameters)
     return FieldFit(
@@ -165,21 +176,18 @@ def _fit_stochastically(
     return fit_by_sampling(em, start, options.max_iter)
 
 
-def _exact_is_affordable(family: Family, with_blanks: Data | None, *, patient: bool) -> bool:
-    """Whether exact passes fit in memory, and are quick; or at least bearable, for the `patient`."""
+def _exact_is_affordable(family: Family, with_blanks: Data | None, budget: _Budget) -> bool:
+    """Whether exact passes fit in memory, and in the budget."""
     graph, engine = family.graph, family.engine
-    if not patient and graph.n_factors > _MOST_FACTORS_TO_PLAN:
+    if graph.n_factors > budget.factors_to_plan:
         return False
     try:
-        if engine.tree_cost() > (_BEARABLE_TREE if patient else _CHEAP_TREE):
+        if engine.tree_cost() > budget.products:
             return False
         engine.factor_marginals(family.potentials(np.zeros(family.n_parameters)), Evidence.empty(graph))
     except TooLargeError:
         return False
-    if with_blanks is None:
-        return True
-    e_step_ns = with_blanks.blocks.sum(partial(_e_step_ns, family))
-    return e_step_ns < (_BEARABLE_E_STEP_NS if patient else _CHEAP_E_STEP_NS)
+    return with_blanks is None or with_blanks.blocks.sum(partial(_e_step_ns, family)) < budget.e_step_ns
 
 
 def _e_step_ns(family: Family, rows: Rows) -> float:

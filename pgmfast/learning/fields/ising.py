@@ -27,7 +27,8 @@ class IsingEstimator(FieldEstimator):
     """Learns an `Ising` model from rows of spins, blanks included.
 
     The rows are an array of -1 and +1 (or 0 and 1, or booleans) with NaN for a blank, of shape ``(n, sites)``
-    or ``(n, *lattice shape)``; or any table whose columns have two states, the second being +1.
+    or ``(n, *lattice shape)``; or any table whose columns have two states, the second being +1
+    unless the labels are those numbers.
 
     Parameters
     ----------

@@ -58,7 +58,7 @@ class MarkovNetworkEstimator(FieldEstimator):
     method_
         What was used: ``"ml"`` (exact), ``"sampled"`` or ``"pseudolikelihood"``.
     log_likelihood_
-        The total over the rows, at `model_`; None where ln Z would be costly.
+        The total over the rows, at `model_`; None on a graph so wide that ln Z would cost more than the fit.
     penalties_
         If the graph was learned, each variable's penalty (inf if it took no neighbour); otherwise None.
     n_iter_, converged_
@@ -95,12 +95,12 @@ class MarkovNetworkEstimator(FieldEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from a table. `y` is ignored."""
+        """Learn from a table, or from states of a lattice, whose sites are numbered in C order. `y` is ignored."""
         structure, states = self.structure, None
         if isinstance(structure, MarkovNetwork):
             states = structure.states
             structure = [factor.variables for factor in structure.factors if factor.variables]
-        table = read_first(X, sample_weight, self.latent, states)
+        table = read_first(_flat_rows(X), sample_weight, self.latent, states)
         data = as_data(table)
         options, rng = self._begin(data)
         if structure is None and self.latent:
@@ -127,14 +127,19 @@ class MarkovNetworkEstimator(FieldEstimator):
     def score_samples(self, X: Any) -> np.ndarray:
         """The log-probability of what each row shows. It needs the exact ln Z."""
         check_is_fitted(self)
-        return self.model_.logpmf(X)
+        return self.model_.logpmf(_flat_rows(X))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean of `score_samples`, weighted if `sample_weight` is given."""
         check_is_fitted(self)
         return mean_log_likelihood(
-            self.model_, as_data(encode_for(X, self.model_.states, sample_weight=sample_weight))
+            self.model_, as_data(encode_for(_flat_rows(X), self.model_.states, sample_weight=sample_weight))
         )
+
+
+def _flat_rows(X: Any) -> Any:
+    lattices = isinstance(X, np.ndarray) and X.ndim > 2
+    return X.reshape(len(X), math.prod(X.shape[1:])) if lattices else X
 
 
 def as_data(table: EncodedTable) -> Data:

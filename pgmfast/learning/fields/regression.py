@@ -6,13 +6,22 @@ group is the intercept.
 
 from __future__ import annotations
 
+import math
+from itertools import combinations_with_replacement, compress
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from pgmfast._kernels import group_lasso
 
 _MOST_STEPS = 50
+_TABULATED_SIZE = 30  # from this many coefficients to a predictor, the Hessian is quicker by pairs of states
+
+
+class Predictor(NamedTuple):
+    codes: np.ndarray  # its state in each context
+    basis: np.ndarray  # (states, features)
 
 
 class Point(NamedTuple):
@@ -22,34 +31,33 @@ class Point(NamedTuple):
 
 
 class Regression:
-    """Contexts with their `features` (features, contexts), observed `states` and `weights` that sum to 1.
+    """Contexts with their `predictors`, observed `states` and `weights` that sum to 1.
 
     The logits are ``contrasts @ coefficients.T @ features``. `n_rows` sets how finely losses matter.
     """
 
     def __init__(
         self,
-        features: np.ndarray,
-        widths: list[int],
+        predictors: list[Predictor],
         contrasts: np.ndarray,
         states: np.ndarray,
         weights: np.ndarray,
         n_rows: float,
     ):
-        self.features, self.widths, self.contrasts = features, widths, contrasts
+        self.predictors, self.contrasts = predictors, contrasts
+        self.features = np.concatenate([basis.T.take(codes, axis=1) for codes, basis in predictors])
         self.states, self.weights, self.n_rows = states, weights, n_rows
         self.rank = contrasts.shape[1]
-        self.sizes = np.array(widths) * self.rank
+        self.sizes = np.array([basis.shape[1] for _, basis in predictors]) * self.rank
         self.starts = np.append(0, np.cumsum(self.sizes))
         self.observed = contrasts.T.take(states, axis=1)
-        self._target = (features @ (self.observed * weights).T).ravel()
+        self._target = (self.features @ (self.observed * weights).T).ravel()
         self._ridge = max(0.01 / n_rows, 1e-11)  # keeps a perfect predictor's coefficient finite
 
     def restricted(self, kept: np.ndarray) -> Regression:
         """The regression on the groups where `kept` is true."""
-        widths = [width for width, keep in zip(self.widths, kept) if keep]
-        features = self.features[np.repeat(kept, self.widths)]
-        return Regression(features, widths, self.contrasts, self.states, self.weights, self.n_rows)
+        predictors = list(compress(self.predictors, kept))
+        return Regression(predictors, self.contrasts, self.states, self.weights, self.n_rows)
 
     def lengths(self, coefficients: np.ndarray) -> np.ndarray:
         return np.sqrt(np.add.reduceat(coefficients**2, self.starts[:-1]))
@@ -71,16 +79,42 @@ class Regression:
 
     def derivatives(self, point: Point) -> tuple[np.ndarray, np.ndarray]:
         """The loss's gradient and Hessian."""
-        n_features, rank, means = len(self.features), self.rank, self.contrasts.T @ point.chances
+        means = self.contrasts.T @ point.chances
         gradient = (self.features @ (means * self.weights).T).ravel() - self._target
-        hessian = np.empty((n_features, rank, n_features, rank))
-        for a in range(rank):
-            products = (self.contrasts.T[: a + 1] * self.contrasts[:, a]) @ point.chances
+        if self.sizes.max() < _TABULATED_SIZE:
+            hessian = self._hessian_by_products(point.chances, means)
+        else:
+            hessian = self._hessian_by_tables(point.chances)
+        hessian.flat[:: len(gradient) + 1] += self._ridge
+        return gradient + self._ridge * point.coefficients, hessian
+
+    def _hessian_by_products(self, chances: np.ndarray, means: np.ndarray) -> np.ndarray:
+        hessian = np.empty((len(self.features), self.rank) * 2)
+        for a in range(self.rank):
+            products = (self.contrasts.T[: a + 1] * self.contrasts[:, a]) @ chances
             for b, spread in enumerate((products - means[: a + 1] * means[a]) * self.weights):
                 hessian[:, a, :, b] = hessian[:, b, :, a] = (self.features * spread) @ self.features.T
-        square = hessian.reshape(len(gradient), -1)
-        square.flat[:: len(gradient) + 1] += self._ridge
-        return gradient + self._ridge * point.coefficients, square
+        return hessian.reshape(self.starts[-1], -1)
+
+    def _hessian_by_tables(self, chances: np.ndarray) -> np.ndarray:
+        """Two predictors' block needs only the outcome's covariance, summed by the pair of their states."""
+        by_context, n_states = np.ascontiguousarray(chances.T), len(chances)
+        hessian, parts = np.empty((self.starts[-1],) * 2), list(map(slice, self.starts[:-1], self.starts[1:]))
+        for j, k in combinations_with_replacement(range(len(parts)), 2):
+            one, other = self.predictors[j], self.predictors[k]
+            shape = len(one.basis), len(other.basis), n_states, n_states
+            cells = (one.codes.astype(np.int64) * shape[1] + other.codes)[:, None] * n_states
+            # Column c holds context c's weighted chances, in the rows of its pair of states.
+            entries = (by_context * self.weights[:, None]).ravel(), (cells + np.arange(n_states)).ravel()
+            starts = np.arange(len(cells) + 1) * n_states
+            scatter = csc_array((*entries, starts), shape=(math.prod(shape[:3]), len(cells)))
+            moments = (scatter @ by_context).reshape(shape)
+            spreads = moments.sum(axis=-1, keepdims=True) * np.eye(n_states) - moments
+            spreads = self.contrasts.T @ spreads @ self.contrasts
+            block = np.tensordot(one.basis, np.tensordot(other.basis, spreads, (0, 1)), (0, 1))
+            hessian[parts[j], parts[k]] = block.transpose(0, 2, 1, 3).reshape(self.sizes[j], -1)
+            hessian[parts[k], parts[j]] = hessian[parts[j], parts[k]].T
+        return hessian
 
     def solve(self, start: np.ndarray, penalty: float = 0.0, n_free: int = 1) -> tuple[Point, np.ndarray]:
         """The best point, and the Hessian near it.

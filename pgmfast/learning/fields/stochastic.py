@@ -131,21 +131,21 @@ def fit_by_sampling(em: StochasticEM, start: np.ndarray, max_iter: int) -> Estim
     rows, rng = imputation.completed, imputation.rng
     n_chains = int(np.clip(_MODEL_CHAIN_CELLS // graph.n_variables, 2, 4096))
     chances = None if rows.weights is None else rows.weights / rows.total_weight
-    state = complete_columns(rows.take(rng.choice(rows.n_rows, n_chains, p=chances)))
+    state = np.array(complete_columns(rows.take(rng.choice(rows.n_rows, n_chains, p=chances))))
+    chains = Rows(list(state), rows.cards, n_chains)  # views that follow the state, and are set up once
     unobserved = Rows([None] * graph.n_variables, rows.cards, n_chains)
     shares = em.shares()
     scales = family.scales(shares, floor=4 / n_chains)
     rates = scales**2 / (1 + em.blankets.degrees.max())  # a variable's factors all push it at once
 
     def step(parameters: np.ndarray) -> np.ndarray:
-        nonlocal state, shares
+        nonlocal shares
         potentials = family.potentials(parameters)
-        state = em.resample(potentials, unobserved, state, _SWEEPS, draw_seed(rng))
+        state[:] = em.resample(potentials, unobserved, complete_columns(chains), _SWEEPS, draw_seed(rng))
         if imputation.completed is not imputation.rows:
             imputation.renew(em.resample, potentials, 1)
             shares = em.shares()
-        marginals = cell_shares(graph, Rows(state, rows.cards, n_chains))
-        return parameters + rates * family.slope(parameters, shares - marginals)
+        return parameters + rates * family.slope(parameters, shares - cell_shares(graph, chains))
 
     return average_when_steady(step, start, scales, imputation, 60, max_iter)
 

@@ -14,7 +14,7 @@ from pgmfast._kernels.pseudolikelihood import describe_groups, refine
 from pgmfast.core.config import check_memory
 from pgmfast.core.rows import Rows
 from pgmfast.learning.fields.pseudolikelihood import row_shares
-from pgmfast.learning.fields.regression import Point, Regression
+from pgmfast.learning.fields.regression import Point, Predictor, Regression
 from pgmfast.learning.fields.stochastic import complete_columns
 
 _GRAPH_PRIOR = 1.5  # an edge costs this times ln(variables) on top of BIC, as there are many to choose from
@@ -133,11 +133,13 @@ class WorkingSet:
         check_memory(32 * (n_coefficients**2 + self._n_groups * sum(widths)), "Learning the graph")
         rows, weights = np.empty(self._n_groups, dtype=np.int32), np.empty(self._n_groups)
         describe_groups(self.groups, source.weights, rows, weights)
-        own = [0, *(k for member in self.members for k in range(*source.starts[member : member + 2]))]
-        features = np.array([source.features[k].take(rows) for k in own], dtype=np.float64)
+        intercept = Predictor(np.zeros(len(rows), dtype=np.int8), np.ones((1, 1)))
+        members = [Predictor(source.columns[m].take(rows), source.contrasts[m]) for m in self.members]
         shown = source.shares[variable] > 0
         states = (np.cumsum(shown) - 1)[source.columns[variable][rows]]
-        return Regression(features, widths, source.contrasts[variable][shown], states, weights, source.n_rows)
+        return Regression(
+            [intercept, *members], source.contrasts[variable][shown], states, weights, source.n_rows
+        )
 
 
 def _contrasts(shares: np.ndarray) -> np.ndarray:

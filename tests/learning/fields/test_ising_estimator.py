@@ -151,3 +151,38 @@ def test_threads_change_nothing():
 def test_bad_input_is_named(options, spins, message):
     with pytest.raises((pf.ModelError, pf.DataError), match=message):
         pf.IsingEstimator(**options).fit(spins)
+
+
+@pytest.mark.parametrize("labels", [[1, 0], [True, False], ["+1", "-1"], [1, -1]])
+def test_the_label_one_is_up_in_any_order_of_categories(labels):
+    column = pd.Categorical.from_codes([0, 0, 0, 1], labels)
+    assert pf.IsingEstimator().fit(pd.DataFrame({"s": column})).model_.marginals() == pytest.approx([0.75])
+
+
+def test_rows_are_scored_in_another_container_than_they_were_fitted_in():
+    bits = (pf.Ising.lattice(4, 0.5, [0.6, 0, -0.3, 0]).sample(500, rng=0) > 0).astype(int)
+    fit, frame = pf.IsingEstimator().fit(bits), pd.DataFrame(bits)
+    expected = fit.score_samples(bits)
+    assert fit.score_samples(frame[[3, 1, 0, 2]]) == pytest.approx(expected)
+    from_labels = pf.IsingEstimator().fit((frame + 1).add_prefix("s"))
+    assert from_labels.score_samples(bits + 1) == pytest.approx(expected)
+    with pytest.raises(pf.DataError, match="3 sites"):
+        fit.score(frame[[0, 1, 2]])
+
+
+def test_a_large_tied_fit_knows_that_it_converged():
+    image = pf.Ising.lattice((128, 128), 0.3, periodic=True).gibbs(200, rng=0)
+    assert pf.IsingEstimator("lattice", tied=True, periodic=True).fit(image[None]).converged_
+
+
+def test_the_likelihood_is_given_where_only_the_fit_could_not_afford_it():
+    spins = pf.Ising.lattice((14, 14), 0.2).sample(300, rng=0)
+    fit = pf.IsingEstimator("lattice").fit(spins)
+    assert fit.method_ == "pseudolikelihood"
+    assert fit.log_likelihood_ == pytest.approx(fit.model_.logpmf(spins).sum())
+
+
+def test_a_markov_network_is_learned_from_the_states_of_a_lattice():
+    spins = pf.Ising.lattice((2, 3), 0.5).sample(3000, rng=0)
+    expected = pf.IsingEstimator().fit(spins).score(spins)
+    assert pf.MarkovNetworkEstimator().fit(spins).score(spins) == pytest.approx(expected)
