@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
@@ -145,13 +146,13 @@ def _whole(label: object) -> object:
 
 
 def _spelling(label: object) -> object:
-    """A key that is equal for a number or boolean and its text, and for texts that differ in case."""
+    """A key that is equal for a number or boolean and its text, and for texts that differ in case or form."""
     label = plain(label)
     if isinstance(label, bool):
         return str(label).lower()
     if not isinstance(label, str):
         return float(label) if isinstance(label, Real) and not isinstance(label, int) else label
-    text = label.strip().casefold()
+    text = unicodedata.normalize("NFC", label.strip().casefold())
     if "_" not in text and text != "nan":
         for number in (int, float):
             try:

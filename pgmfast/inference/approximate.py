@@ -6,14 +6,14 @@ import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from pgmfast.core.config import check_memory
 from pgmfast.core.errors import ImpossibleEvidenceError, ModelError, listing
-from pgmfast.core.options import check_choice
+from pgmfast.core.options import as_count, check_choice
 from pgmfast.core.random import RandomLike, as_generator, draw_seed
 from pgmfast.inference.approximate_mpe import best_with_bound
 from pgmfast.inference.diagnostics import Diagnostics, Estimate
@@ -39,15 +39,6 @@ _PARTITION: dict[str, Engine] = {
     "mean_field": mean_field,
     "ais": annealed,
     "importance": importance,
-}
-_SMALLEST = {
-    "max_iter": 1,
-    "n_samples": 1,
-    "n_chains": 1,
-    "n_steps": 1,
-    "thin": 1,
-    "burn_in": 0,
-    "n_searches": 0,
 }
 
 
@@ -210,13 +201,9 @@ def _chosen(engines: Mapping[str, Any], method: str, options: Options) -> Any:
         if name not in allowed:
             known = f"its options are {listing(allowed)}" if allowed else "evidence goes in given={...}"
             raise TypeError(f"method={method!r} has no option {name!r}; {known}")
-        if name in _SMALLEST:
-            rule, valid = (
-                f"a whole number of at least {_SMALLEST[name]}",
-                isinstance(value, Integral) and int(value) >= _SMALLEST[name],
-            )
-        else:
-            rule, valid = "at least 0 and below 1", isinstance(value, Real) and 0 <= float(value) < 1
-        if not valid and not (value is None and parameters[name].default is None):
-            raise ModelError(f"{name} must be {rule}, not {value!r}")
+        if name in ("tol", "damping"):
+            if not (isinstance(value, Real) and 0 <= float(value) < 1):
+                raise ModelError(f"{name} must be at least 0 and below 1, not {value!r}")
+        elif value is not None or parameters[name].default is not None:
+            as_count(name, value, least=0 if name in ("burn_in", "n_searches") else 1)
     return engines[method]

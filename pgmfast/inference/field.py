@@ -14,6 +14,8 @@ from pgmfast.inference.forward import parents_first
 
 IMPOSSIBLE = "the evidence is impossible: it has probability zero under the model"
 
+_CACHED_CELLS = 2**18  # in a larger table, a walk along an axis misses the cache at every step
+
 
 class Wiring:
     """The shape of a graph once some variables are observed. Variables and states keep their numbers.
@@ -66,6 +68,7 @@ class Wiring:
         self.message_starts = starts_of(self.cards[self.edge_variable])
         self.prefix_starts = starts_of(sizes[self.edge_factor] // self.edge_stride)
         self.incident_starts, self.incident = wires.group_by(self.edge_variable, graph.n_variables)
+        self._largest_table = int(sizes.max(initial=0))
         self.view = wires.Wires(self)
 
     @cached_property
@@ -76,7 +79,8 @@ class Wiring:
     @property
     def sweep_ns(self) -> float:
         """Roughly the time of one sampler's sweep, in one lane."""
-        return 1.0 + 0.7 * int(self.message_starts[-1]) + 1.5 * int(self.cards[self.order].sum())
+        read_ns = 0.7 if self._largest_table < _CACHED_CELLS else 10
+        return 1.0 + read_ns * int(self.message_starts[-1]) + 1.5 * int(self.cards[self.order].sum())
 
     @property
     def message_ns(self) -> float:

@@ -13,7 +13,8 @@ Parents that are independent given the evidence skip the chain: `best_choices` l
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -38,6 +39,9 @@ LogFactor: TypeAlias = "tuple[list[int], np.ndarray]"
 
 _MOST_BLANK_BITS = 16  # with fewer joint states of blank parents than this, the plain table is quicker
 _MOST_CELLS = 3e8  # in the bounds of all rounds together, which take some seconds
+_EASY_CELLS = 1e6
+_MOST_CASES = 64
+_HUB_CHILDREN = 5
 _APPROXIMATE_ROUNDS = 8
 _TIE_BREAK = 1e-11  # among equal bounds prefer the larger true sum, or equal priors would be searched in vain
 
@@ -46,7 +50,7 @@ class NoisySearch:
     """Explanations over a model's own variables, given its chained nodes by position."""
 
     def __init__(self, model: LabelledModel, parents: Adjacency, nodes: Mapping[int, NoisyMax]):
-        self.model, self.n_shown = model, len(model.variables)
+        self.model, self.parents, self.n_shown = model, parents, len(model.variables)
         self.nodes = [_Node(child, list(parents[child]), node) for child, node in nodes.items()]
         owned: list[tuple[list[int], np.ndarray, _Node | None]] = [
             ([*parents[child], child], model.graph.table(model.potentials.logs, child), None)
@@ -60,25 +64,46 @@ class NoisySearch:
             for variable in factor[0]:
                 self.factors_of[variable].append(factor)
 
-    def best(self, evidence: Evidence, k: int) -> list[tuple[float, np.ndarray]]:
-        """As `ExactEngine.best` over the model's own variables."""
+    def best(self, evidence: Evidence, k: int, n_cases: int = _MOST_CASES) -> list[tuple[float, np.ndarray]]:
+        """As `ExactEngine.best` over the model's own variables. A hard search splits into `n_cases`."""
         sums, n_cells = self._sums(evidence, k), 0
         with Progress("Searching the parents of noisy nodes", unit="round") as progress:
-            while True:
+            while n_cells < _MOST_CELLS:
                 graph, potentials, known = self._bound(evidence, sums)
                 found = [codes for _, codes in ExactEngine(graph).best(potentials, known, None, k)]
                 if not _refine(sums, found):
-                    return sorted(
-                        (self._scored(evidence, codes) for codes in found), key=lambda best: -best[0]
-                    )
+                    return _ranked(self._scored(evidence, codes) for codes in found)
                 n_cells += sum(own.n_cells for own in sums)
-                if n_cells > _MOST_CELLS:
-                    name = self.model.variables[max(sums, key=lambda own: own.n_cells).node.child]
-                    raise TooLargeError(
-                        f"Too many states of the parents of {name!r} are nearly as good as the best for an "
-                        "exact search. Use method='dual' for an answer with a bound."
-                    )
+                if n_cells > _EASY_CELLS and (hub := self._hub(evidence, n_cases)) is not None:
+                    return self._best_by_case(evidence, k, hub, n_cases)
                 progress.advance()
+        name = self.model.variables[max(sums, key=lambda own: own.n_cells).node.child]
+        raise TooLargeError(
+            f"Too many states of the parents of {name!r} are nearly as good as the best for an exact "
+            "search. Use method='dual' for an answer with a bound."
+        )
+
+    def _hub(self, evidence: Evidence, most_states: int) -> int | None:
+        """An unobserved cause that many parents of noisy nodes share, if there is one."""
+        shared = Counter(
+            cause
+            for parent in {parent for node in self.nodes for parent in node.parents}
+            for cause in self.parents[parent]
+            if evidence.codes[cause] == BLANK and 1 < self.model.graph.cards[cause] <= most_states
+        )
+        return next((cause for cause, count in shared.most_common(1) if count >= _HUB_CHILDREN), None)
+
+    def _best_by_case(
+        self, evidence: Evidence, k: int, hub: int, n_cases: int
+    ) -> list[tuple[float, np.ndarray]]:
+        """With the hub in each of its states in turn, its children may be independent."""
+        found, card = [], int(self.model.graph.cards[hub])
+        for state in range(card):
+            case = evidence._replace(codes=evidence.codes.copy())
+            case.codes[hub] = state
+            if self.model.engine.log_evidence(self.model.potentials, case) > -np.inf:
+                found += self.best(case, k, n_cases // card)
+        return _ranked(found)[:k] or self.best(evidence, k, 1)  # which raises, as no case is possible
 
     def approximate_best(
         self, evidence: Evidence, method: str, options: Mapping[str, Any]
@@ -246,6 +271,10 @@ class _Sum:
     def _start_at(self, codes: np.ndarray) -> np.ndarray:
         """s before the chain, given a code or an array of codes for each parent in the choice."""
         return sum((self.node.steps[p][own] for p, own in zip(self.choices.parents, codes)), self.start)
+
+
+def _ranked(found: Iterable[tuple[float, np.ndarray]]) -> list[tuple[float, np.ndarray]]:
+    return sorted(found, key=lambda best: -best[0])
 
 
 def _refine(sums: list[_Sum], found: list[np.ndarray]) -> bool:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from itertools import compress
 from types import ModuleType
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
+from pgmfast.core.config import check_memory
 from pgmfast.core.errors import DataError, ModelError
 from pgmfast.core.factor import Axes, Factor, positions
 from pgmfast.core.options import as_count
@@ -21,6 +23,8 @@ from pgmfast.models.results import Explanation, Information, Marginals, Ranking
 
 if TYPE_CHECKING:
     from pgmfast.inference.diagnostics import Diagnostics
+
+_BYTES_PER_STATE = 100  # of one variable in one explanation, with its share of the search's queue
 
 
 class Queries(LabelledModel):
@@ -110,7 +114,7 @@ class Queries(LabelledModel):
         """
         evidence, everything = self._encode(given), range(len(self._variables))
         if method == "exact" and not options:
-            found = self._best_states(evidence, _count(k))
+            found = self._best_states(evidence, self._count(k, everything, evidence))
             explanations = [self._explanation(evidence, everything, *best) for best in found]
             return explanations[0] if k is None else explanations
         if k is not None:
@@ -126,10 +130,11 @@ class Queries(LabelledModel):
     ) -> Explanation | list[Explanation]:
         """The most probable joint state of `variables`, the others being summed out; with `k`, the k best."""
         asked, evidence = positions(self._variables, variables), self._encode(given)
+        count = self._count(k, asked, evidence)
         if {*asked, *np.flatnonzero(evidence.codes >= 0).tolist()} == set(range(len(self._variables))):
-            found = self._best_states(evidence, _count(k))
+            found = self._best_states(evidence, count)
         else:
-            found = self._engine.best(self._potentials, evidence, asked, _count(k))
+            found = self._engine.best(self._potentials, evidence, asked, count)
         explanations = [self._explanation(evidence, asked, *best) for best in found]
         return explanations[0] if k is None else explanations
 
@@ -172,6 +177,16 @@ class Queries(LabelledModel):
             self._single_queries[name] = asked, self._axes(asked)
         return self._single_queries[name]
 
+    def _count(self, k: int | None, asked: Sequence[int], evidence: Evidence) -> int:
+        """How many explanations to look for: `k`, unless `asked` has fewer joint states."""
+        if k is None:
+            return 1
+        count, cards = as_count("k", k), self._graph.cards[asked][evidence.codes[asked] < 0]
+        count = min(count, math.prod(cards[cards > 1][:64].tolist()))
+        n_bytes = (count - 1) * _BYTES_PER_STATE * len(self._variables)
+        check_memory(n_bytes, f"A list of {count:,} explanations", "ask for fewer")
+        return count
+
     def _best_states(self, evidence: Evidence, k: int) -> list[tuple[float, np.ndarray]]:
         return self._engine.best(self._potentials, evidence, None, k)
 
@@ -199,7 +214,3 @@ def _approximate() -> ModuleType:
     from pgmfast.inference import approximate
 
     return approximate
-
-
-def _count(k: int | None) -> int:
-    return 1 if k is None else as_count("k", k)

@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from pgmfast.core.errors import ImpossibleEvidenceError
+from pgmfast.core.rows import BLANK
 from pgmfast.inference.exact import ExactEngine
 from pgmfast.inference.factor_graph import Evidence, Potentials
 from pgmfast.models.cpt import Conditional
@@ -48,20 +48,36 @@ def _posterior_gradient(
         log_more, gradient_more = engine.gradient(potentials, more)
         return np.exp(log_more - log_evidence) * (gradient_more - gradient)
 
-    try:
-        return gradient_of_ratio(evidence._replace(codes=np.maximum(evidence.codes, event)))
-    except ImpossibleEvidenceError:
-        pass
+    codes, variables = _possible_part(engine, potentials, evidence, event)
     # An impossible event has no logarithm, yet raising a zero parameter may make it possible. Write its
-    # indicator as the product of (1 + indicator) - 1 over its variables, whose terms are all possible.
-    variables, total = np.flatnonzero(event >= 0).tolist(), np.zeros_like(gradient)
+    # indicator as the product of (1 + indicator) - 1 over the variables at fault: all terms are possible.
+    total = np.zeros_like(gradient)
     for chosen in product([False, True], repeat=len(variables)):
         likelihoods = dict(evidence.likelihoods)
         for variable in np.compress(chosen, variables).tolist():
             indicator = np.arange(engine.graph.cards[variable]) == event[variable]
             likelihoods[variable] = likelihoods.get(variable, 1.0) * (1.0 + indicator)
-        total += (-1) ** chosen.count(False) * gradient_of_ratio(Evidence(evidence.codes, likelihoods))
+        total += (-1) ** chosen.count(False) * gradient_of_ratio(Evidence(codes, likelihoods))
     return total
+
+
+def _possible_part(
+    engine: ExactEngine, potentials: Potentials, evidence: Evidence, event: np.ndarray
+) -> tuple[np.ndarray, list[int]]:
+    """The evidence's codes with as much of the event as is possible, and the variables left out."""
+
+    def is_possible(codes: np.ndarray) -> bool:
+        return engine.log_evidence(potentials, evidence._replace(codes=codes)) > -np.inf
+
+    if is_possible(whole := np.maximum(evidence.codes, event)):
+        return whole, []
+    codes, left_out = evidence.codes.copy(), []
+    for variable in np.flatnonzero(event >= 0).tolist():
+        codes[variable] = event[variable]
+        if not is_possible(codes):
+            codes[variable] = BLANK
+            left_out.append(variable)
+    return codes, left_out
 
 
 def _by_parameter(

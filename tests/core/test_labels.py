@@ -18,6 +18,7 @@ from pgmfast.core.labels import States, as_states
         (["FALSE", "TRUE"], True, 1),
         (["True", "TRUE"], False, None),
         (["Yes", "No"], "no", 1),
+        (["Z\u00fcrich"], "Zu\u0308rich", 0),
         (["Aa", "AA"], "aa", None),
         (["Aa", "AA"], "AA", 1),
         (["a", "b"], 0, None),

@@ -223,3 +223,10 @@ def test_dual_decomposition_proves_a_published_optimum(public_data):
 def test_approximate_mpe_finds_its_way_through_a_pedigree(public_data):
     best = pf.read_model(public_data / "uai" / "pedigree9.uai").mpe(method="dual")
     assert -285 < best.log_score < -282.996 < best.diagnostics.upper_bound < -269
+
+
+def test_gibbs_warns_of_a_better_mode_that_broad_starts_miss():
+    agree = [pf.Factor.from_log({i: [0, 1], i + 1: [0, 1]}, [[0, -200], [-200, 0]]) for i in range(4)]
+    ends = [pf.Factor.from_log({0: [0, 1]}, [20, 0]), pf.Factor.from_log({4: [0, 1]}, [0, 40])]
+    with pytest.warns(pf.ConvergenceWarning, match="chains disagree"):
+        pf.MarkovNetwork(agree + ends).marginals(method="gibbs", n_samples=2000, rng=0)

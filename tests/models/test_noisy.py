@@ -147,6 +147,16 @@ def test_mpe_of_fifty_nearly_identical_weak_causes():
     assert best.log_score == pytest.approx(np.log(chances.max()), abs=1e-10)
 
 
+def test_mpe_of_weak_causes_that_share_an_ancestor():
+    rng = np.random.default_rng(0)
+    priors, strengths = rng.uniform(0.4, 0.5, (2, 50)), rng.uniform(0.01, 0.05, 50)
+    cases = [noisy_or(own, strengths) for own in priors]
+    tied = [pf.CPT(f"x{i}", ["no", "yes"], np.c_[1 - p, p], ["root"]) for i, p in enumerate(priors.T)]
+    network = pf.BayesianNetwork([pf.CPT("root", [0, 1], [0.5, 0.5]), *tied, cases[0].cpt("y")])
+    expected = sorted(best.log_score for case in cases for best in case.mpe({"y": "yes"}, k=3))[:2:-1]
+    assert [best.log_score + np.log(2) for best in network.mpe({"y": "yes"}, k=3)] == pytest.approx(expected)
+
+
 def test_imputing_names_a_row_that_no_cause_can_explain():
     with pytest.raises(pf.ImpossibleEvidenceError, match="row 1"):
         noisy_or([0.0] * 50, [0.5] * 50).impute({"x0": ["no", "yes"], "y": ["yes", "yes"]})

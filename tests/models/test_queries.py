@@ -256,3 +256,17 @@ def test_queries_from_several_threads_agree():
     with ThreadPoolExecutor(4) as pool:
         answers = list(pool.map(lambda case: network.marginals(case[0])["v0"].values, cases))
     np.testing.assert_allclose(answers, [marginal(weighted, [0]) for _, weighted in cases], atol=1e-12)
+
+
+def test_a_list_of_explanations_too_long_for_memory_is_refused():
+    coins = pf.BayesianNetwork([pf.CPT(i, [0, 1], [0.4, 0.6]) for i in range(100)])
+    with pytest.raises(pf.TooLargeError, match="explanations"):
+        coins.mpe(k=10**12)
+    assert len(coins.marginal_map([0, 1, 2], {2: 0}, k=10**12)) == 4
+
+
+def test_sensitivity_of_a_long_impossible_event():
+    coins = pf.BayesianNetwork([pf.CPT(i, [0, 1], [0.5, 0.5] if i else [1, 0]) for i in range(40)])
+    slopes = {(e.variable, e.state): e.derivative for e in coins.sensitivity(dict.fromkeys(range(40), 1))}
+    assert slopes[0, 1] * 2**39 == pytest.approx(1)
+    assert slopes[1, 1] * 2**39 == pytest.approx(0)
