@@ -10,6 +10,7 @@ class TreesPart(Part):
         state_starts: np.ndarray,
         features: np.ndarray,
         parents: np.ndarray,
+        tables: np.ndarray,
         logs: np.ndarray,
     ) -> None: ...
     def statistics(self) -> np.ndarray: ...

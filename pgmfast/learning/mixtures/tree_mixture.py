@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -19,12 +20,16 @@ from pgmfast.data.encoding import encode
 from pgmfast.data.results import filled
 from pgmfast.inference.factor_graph import FactorGraph
 from pgmfast.learning.counting import count
+from pgmfast.learning.em import run_em
 from pgmfast.learning.mixtures.categorical import CategoricalMixture, merged_blocks, most_distinct_rows
 from pgmfast.learning.mixtures.estimator import posteriors
 from pgmfast.learning.mixtures.mixture import Mixture
 from pgmfast.learning.mixtures.model import Block, BoundModel, HiddenProblem, logarithms
 from pgmfast.learning.mixtures.trees import Trees
 from pgmfast.models.bayesian_network import BayesianNetwork
+
+_MOST_CLASSES_TO_MERGE = 8  # the pairs to try grow as the square
+_SCOUTING_PASSES = 10
 
 
 class TreeMixture(CategoricalMixture):
@@ -86,6 +91,8 @@ class TreeMixture(CategoricalMixture):
             trees.regularise(prior * trees.uniform_moments(), keep_edges=False)
 
         def start(rng: np.random.Generator, restart: int) -> np.ndarray:
+            if restart > 1 and restart % 2 and self.n_components <= _MOST_CLASSES_TO_MERGE:
+                return _merged_start(trees, self.n_components, problem, rng)
             return mixture.evenly_weighted([trees.start(rng, self.n_components, restart)])
 
         problem = HiddenProblem(mixture, blocks, table.total_weight, start)
@@ -130,6 +137,22 @@ class TreeMixture(CategoricalMixture):
     def _publish(self) -> None:
         self.weights_, self.states_ = self._model.split(self._parameters)[0].copy(), dict(self._states)
         self._networks = None
+
+
+def _merged_start(
+    trees: Trees, n_classes: int, problem: HiddenProblem, rng: np.random.Generator
+) -> np.ndarray:
+    """A short fit with three times the classes, merged down.
+
+    A tree with strong edges has several modes, and EM cannot move a whole mode from one class to another.
+    """
+    wide = Mixture(3 * n_classes, [trees])
+    start = wide.evenly_weighted([trees.start(rng, 3 * n_classes, 1)])
+    scouting = replace(problem, model=wide, draw_start=lambda rng, restart: start)
+    moments = trees.merge(
+        run_em(scouting, rng=rng, max_iter=_SCOUTING_PASSES, tol=0).statistics[1], n_classes
+    )
+    return problem.maximize((moments[:, 0], moments), start[: len(start) // 3])
 
 
 def _pooled_moments(trees: Trees, blocks: Blocks[Block]) -> np.ndarray:

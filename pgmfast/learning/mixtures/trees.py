@@ -7,9 +7,11 @@ states) matrix. Rows that a variable's parent does not need stay uniform.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
+from itertools import combinations
 
 import numpy as np
+from scipy.special import xlogy
 
 from pgmfast._kernels.mixture_pairs import PairCounts
 from pgmfast._kernels.mixture_trees import TreesPart
@@ -42,8 +44,11 @@ class Trees(Family):
         n_active = 1 + self.marginals[is_feature].sum() + blank_share * n_features
         self.width = self.n_variables + self.height * self.n_states
         share_incomplete = min(blank_share * self.n_variables, 1)
-        self.ns_per_row = (0.3 + 8 * share_incomplete) * self.n_variables + 0.05 * n_active**2
-        self.doubles_per_part = 1.5 * n_features**2 + self.n_states**2 / 4 + 16 * self.n_variables
+        self.ns_per_row = (0.3 + 4 * share_incomplete) * self.n_variables + 0.05 * n_active**2
+        for_blanks = (
+            self.n_states**2 / 4 + 4 * self.height * (self.n_states - self.height) + 40 * self.n_states
+        )
+        self.doubles_per_part = 1.5 * n_features**2 + for_blanks + 16 * self.n_variables
 
     def n_free(self, parameters: np.ndarray) -> int:
         n_rows = np.append(self.rows.lengths, 1)[self.parents(parameters)]
@@ -76,6 +81,24 @@ class Trees(Family):
         noise = rng.uniform(0.2, 1.0, (n_classes, self.height, self.n_states)) ** loudness
         return self._join(parents, (self.marginals + _UNSEEN_CHANCE) * noise)
 
+    def merge(self, moments: np.ndarray, n_classes: int) -> np.ndarray:
+        """The moments of fewer classes: each time, those two are added whose one tree loses least."""
+
+        @cache
+        def log_likelihood(group: tuple[int, ...]) -> float:
+            own = moments[list(group)].sum(axis=0)
+            counts = self._counts([own], self._best_tree(own)[None])
+            return float(xlogy(counts, self.rows.mean(counts)).sum() + xlogy(own[0], own[0]))
+
+        def loss(pair: tuple[tuple[int, ...], ...]) -> float:
+            return log_likelihood(pair[0]) + log_likelihood(pair[1]) - log_likelihood(pair[0] + pair[1])
+
+        groups: list[tuple[int, ...]] = [(k,) for k in range(len(moments))]
+        while len(groups) > n_classes:
+            pair = min(combinations(groups, 2), key=loss)
+            groups = [*(group for group in groups if group not in pair), pair[0] + pair[1]]
+        return np.array([moments[list(group)].sum(axis=0) for group in groups])
+
     def regularise(self, moments: np.ndarray, *, keep_edges: bool) -> None:
         """Add `moments` to every class's own. If `keep_edges`, also favour the edges of their own tree.
 
@@ -94,8 +117,8 @@ class Trees(Family):
         return moments[np.tri(len(chances), dtype=bool)]
 
     def bind(self, parameters: np.ndarray) -> PartMaker:
-        logs = logarithms(self.tables(parameters))
-        return partial(_trees_part, self.state_starts, self.features, self.parents(parameters), logs)
+        parents, tables = self.parents(parameters), np.ascontiguousarray(self.tables(parameters))
+        return partial(_trees_part, (self.state_starts, self.features, parents, tables, logarithms(tables)))
 
     def maximize(self, statistics: np.ndarray, totals: np.ndarray, parameters: np.ndarray) -> np.ndarray:
         moments = statistics if self.prior is None else statistics + self.prior
@@ -132,9 +155,8 @@ class Trees(Family):
         worth = PairCounts(moments, self.state_starts, self.features).mutual_information()
         children = np.flatnonzero(self.usual_parents >= 0)
         parents = self.usual_parents[children]
-        worth[children, parents] = worth[parents, children] = worth[children, parents] + np.log(
-            self.n_variables
-        )
+        worth[children, parents] += np.log(self.n_variables)
+        worth[parents, children] = worth[children, parents]
         return spanning_forest(worth, tolerance=1e-11 * moments[0])
 
     def _counts(self, moments: Sequence[np.ndarray] | np.ndarray, parents: np.ndarray) -> np.ndarray:
@@ -147,7 +169,5 @@ class Trees(Family):
         return np.concatenate([parents, self.rows.mean(counts).reshape(len(parents), -1)], axis=1)
 
 
-def _trees_part(
-    state_starts: np.ndarray, features: np.ndarray, parents: np.ndarray, logs: np.ndarray, block: Block
-) -> TreesPart:
-    return TreesPart(block.rows.view, state_starts, features, parents, logs)
+def _trees_part(trees: tuple[np.ndarray, ...], block: Block) -> TreesPart:
+    return TreesPart(block.rows.view, *trees)

@@ -12,6 +12,11 @@ from oracles.mixtures import (
     expected_joint_counts,
     network_joint,
 )
+from pgmfast._kernels.columns import Columns
+from pgmfast._kernels.mixture import Sweep
+from pgmfast._kernels.mixture_trees import TreesPart
+from pgmfast.learning.mixtures.model import logarithms
+from pgmfast.learning.mixtures.trees import Trees
 
 
 def class_joints(fit):
@@ -102,3 +107,23 @@ def test_sparse_tables_with_unused_states_stay_finite(prior, shrinkage):
     assert np.isfinite(fit.history_).all()
     assert fit.log_likelihood_ == pytest.approx(sum(fit.score_samples(table)))
     assert min(cpt.values.min() for tree in fit.components_ for cpt in tree.cpts) >= 0
+
+
+@pytest.mark.kernel
+def test_zeros_in_a_table_do_not_lose_a_state_that_falls_far_behind():
+    n = 500  # an observed root, a blank exact copy of it, and leaves that all contradict them
+    tables = np.hstack([np.full((2, 2), 0.5), np.eye(2), np.tile([[0.9, 0.1], [0.1, 0.9]], n)])[None]
+    columns = [np.array([code], np.int8) for code in [0, -1] + [1] * n]
+    features = np.stack([np.zeros(n + 2, int), np.arange(1, n + 3)], axis=1).ravel()
+    trees = np.arange(0, 2 * n + 5, 2), features, np.array([[-1, 0] + [1] * n]), tables, logarithms(tables)
+    log_likelihood, _ = Sweep(np.zeros(1), [TreesPart(Columns(columns, 1), *trees)]).expect(0, 1, None)
+    assert log_likelihood == pytest.approx(np.log(0.5) + n * np.log(0.1))
+
+
+def test_merging_adds_the_classes_that_share_a_tree():
+    rng = np.random.default_rng(0)
+    a, b, c = rng.integers(2, size=(3, 4, 500))
+    parts = [np.c_[np.ones(500), a[i], a[i] if i % 2 else b[i], c[i] if i % 2 else b[i]] for i in range(4)]
+    moments = np.array([(part.T @ part)[np.tri(4, dtype=bool)] for part in parts])
+    merged = Trees([2] * 3, np.ones(6), 0).merge(moments, 2)
+    assert sorted(merged.tolist()) == sorted((moments[:2] + moments[2:]).tolist())
