@@ -10,20 +10,20 @@ from libc.float cimport DBL_EPSILON, DBL_MAX
 from libc.math cimport INFINITY, M_LOG2E, fabs, log, sqrt, tgamma
 from libc.stdint cimport int64_t, uint64_t
 
+from pgmfast._kernels.gaussian_proxies cimport proxy_error, proxy_sum
 from pgmfast._kernels.helpers cimport (
     PF_WIDTH, pf_as_double, pf_exp, pf_popcount, pf_splat, pf_vec, pf_vec_sum,
 )
 from pgmfast._kernels.leaf_tiles cimport TileReader, Tiles, centre_queries, multiply_next
 from pgmfast._kernels.point_tree cimport (
-    GROUP, LANE_STRIDE, LEAF_BUFFER, Node, Walk, Walker, axis_distance, box_distance, descend, in_vector,
+    GROUP, LANE_STRIDE, LEAF_BUFFER, Node, Walk, Walker, box_distance, descend, in_vector,
     leaf_distances, next_visit, owners_in_node, pf_load, pf_store, pf_vec_below, pf_vec_exp, pf_vec_exps,
     pf_vec_keep, pf_vec_largest, pf_vec_max, pf_vec_min, pf_vec_sqrt, pop_lane, pop_vector,
 )
-from pgmfast._kernels.proxy_points cimport MAX_ORDER, MAX_PROXY_AXES, Proxies, ProxyTable
+from pgmfast._kernels.proxy_points cimport Proxies, ProxyTable
 
 cdef Py_ssize_t FEWEST_AXES_TO_SHARE = 12  # in fewer, boxes and balls are tight enough
 cdef double SHARE = 0.125  # of the tolerance that is left, the most that one node may use
-cdef double PROXY_ROUNDING = 16 * DBL_EPSILON  # proxies' weights have mixed signs, so their sum cancels
 
 
 cdef struct Sums:
@@ -299,7 +299,7 @@ cdef void try_proxies(Sums* sums, const Proxies* proxies, uint64_t wanted, Py_ss
     if not worth_proxies(walk, proxies, lanes):
         return
     cdef pf_vec log_ceiling = log_ceilings(sums, first), ceiling = in_units(sums, first, log_ceiling)
-    cdef pf_vec doubt = proxy_error(sums, proxies, first), allowed = allowances(sums, first)
+    cdef pf_vec doubt = proxy_error(walk, proxies, sums.factorial, first), allowed = allowances(sums, first)
     cdef double share = sums.tolerance * SHARE
     lanes &= pf_vec_below(doubt * ceiling, allowed + ceiling * share)  # even if the node gives all it can
     if not worth_proxies(walk, proxies, lanes):
@@ -321,86 +321,3 @@ cdef inline bint worth_proxies(const Walk* walk, const Proxies* proxies, uint64_
     """A term from a leaf costs about 40 multiply-adds, one from the proxies 1 and a share of their exps."""
     cdef Py_ssize_t count = walk.nodes[walk.node].stop - walk.nodes[walk.node].start
     return pf_popcount(lanes) * count * 40 > (proxies.size + 20 * walk.n_axes * proxies.order) * PF_WIDTH
-
-
-cdef inline pf_vec proxy_error(const Sums* sums, const Proxies* proxies, Py_ssize_t first) noexcept nogil:
-    """A bound on the proxies' error, as a fraction of the node's ceiling.
-
-    Along one axis, interpolation at p Chebyshev points on a side s errs by at most 2 (s/4)^p / p! times the
-    largest |He_p(u)| exp(-u^2 / 2) beyond the gap g. Over exp(-g^2 / 2), that largest value is at most
-    1.09 sqrt(p!) exp(g^2 / 4) by Cramer's inequality, and at most max(g^2, 4p)^(p/2), because every zero of
-    He_p lies within 2 sqrt(p). Errors e along the axes combine to at most prod(1 + e) - 1.
-    """
-    cdef const Walk* walk = sums.walk
-    cdef const double* low = walk.boxes + 2 * walk.node * walk.n_axes
-    cdef const double* high = low + walk.n_axes
-    cdef pf_vec gap, near, far, error, total = pf_splat(PROXY_ROUNDING)
-    cdef Py_ssize_t axis, order = proxies.order
-    for axis in range(walk.n_axes):
-        gap = axis_distance(walk, first, axis, False)
-        near = pf_vec_exp(pf_vec_min(gap * gap * 0.25, pf_splat(600))) * (1.09 * sqrt(sums.factorial))
-        far = power(pf_vec_max(gap * gap, pf_splat(4 * order)), order // 2)
-        error = power(pf_splat((high[axis] - low[axis]) / 4), order) * (2 / sums.factorial)
-        error = error * pf_vec_min(near, far)
-        total = total + error + total * error
-    # Beyond this the clipped exp is no bound, and the powers overflow.
-    return total + pf_vec_max(pf_load(walk.gaps + first) - 1e12, pf_splat(0))
-
-
-cdef inline pf_vec power(pf_vec base, Py_ssize_t exponent) noexcept nogil:
-    cdef pf_vec result = pf_splat(1)
-    while exponent:
-        if exponent & 1:
-            result = result * base
-        base, exponent = base * base, exponent >> 1
-    return result
-
-
-cdef pf_vec proxy_sum(const Walk* walk, const Proxies* proxies, Py_ssize_t first) noexcept nogil:
-    """The sum over the proxies, over exp(-gap^2 / 2). The Gaussian is a product of one factor per axis."""
-    cdef const double* low = walk.boxes + 2 * walk.node * walk.n_axes
-    cdef const double* high = low + walk.n_axes
-    cdef const double* weights = proxies.weights + proxies.slots[walk.node] * proxies.size
-    cdef pf_vec factors[MAX_PROXY_AXES][MAX_ORDER]
-    cdef pf_vec query, nearest, gap, step, total = pf_splat(0)
-    cdef Py_ssize_t axis, block, k, order = proxies.order
-    cdef double side
-    for axis in range(walk.n_axes):
-        side, query = high[axis] - low[axis], pf_load(walk.lanes + axis * LANE_STRIDE + first)
-        query = (query - low[axis]) + pf_load(walk.lane_residues + axis * LANE_STRIDE + first)
-        nearest = pf_vec_min(pf_vec_max(query, pf_splat(0)), pf_splat(side))
-        gap = query - nearest
-        for block in range(order // 4):
-            for k in range(4):
-                step = nearest - side * proxies.places[4 * block + k]
-                factors[axis][4 * block + k] = step * (step * -0.5 - gap)
-            pf_vec_exps(&factors[axis][4 * block], 4)
-    if walk.n_axes == 2:
-        return bilinear(weights, factors[0], factors[1], order)
-    for k in range(order):
-        if walk.n_axes == 1:
-            total = total + factors[0][k] * weights[k]
-        else:
-            total = total + factors[0][k] * bilinear(weights, factors[1], factors[2], order)
-            weights += order * order
-    return total
-
-
-cdef inline pf_vec bilinear(
-    const double* matrix, const pf_vec* left, const pf_vec* right, Py_ssize_t order
-) noexcept nogil:
-    """left' matrix right, in eight independent sums; `order` is a multiple of four."""
-    cdef pf_vec even[4]
-    cdef pf_vec odd[4]
-    cdef pf_vec total = pf_splat(0)
-    cdef Py_ssize_t block, i, k
-    for block in range(order // 4):
-        for i in range(4):
-            even[i] = odd[i] = pf_splat(0)
-        for k in range(order // 2):
-            for i in range(4):
-                even[i] = even[i] + right[2 * k] * matrix[(4 * block + i) * order + 2 * k]
-                odd[i] = odd[i] + right[2 * k + 1] * matrix[(4 * block + i) * order + 2 * k + 1]
-        for i in range(4):
-            total = total + left[4 * block + i] * (even[i] + odd[i])
-    return total

@@ -251,26 +251,18 @@ def total_weights(const Node[::1] nodes, const double[::1] weights, double[::1] 
 
 
 def sort_by_home(const int64_t[::1] homes, Py_ssize_t n_points):
-    """The queries in order of their homes, and otherwise as given: a radix sort, low digit first."""
-    cdef Py_ssize_t n_queries = homes.shape[0], i, shift = 0, total, digit
-    cdef int64_t[:, ::1] orders = np.empty((2, n_queries), np.int64)
-    cdef int64_t* source = &orders[0, 0]
-    cdef int64_t* target = &orders[1, 0]
-    cdef int64_t places[2048]
+    """The queries in order of their homes, and otherwise as given: a counting sort, unless they are few."""
+    cdef Py_ssize_t n_queries = homes.shape[0], i, total = 0
+    if 64 * n_queries < n_points:
+        return np.argsort(homes, kind="stable")
+    cdef int64_t[::1] order = np.empty(n_queries, np.int64), places = np.zeros(n_points, np.int64)
     with nogil:
         for i in range(n_queries):
-            source[i] = i
-        while n_points >> shift:
-            for digit in range(2048):
-                places[digit] = 0
-            for i in range(n_queries):
-                places[(homes[i] >> shift) & 2047] += 1
-            total = 0
-            for digit in range(2048):
-                places[digit], total = total, total + places[digit]
-            for i in range(n_queries):
-                digit = (homes[source[i]] >> shift) & 2047
-                target[places[digit]] = source[i]
-                places[digit] += 1
-            source, target, shift = target, source, shift + 11
-    return np.asarray(orders[shift // 11 % 2])
+            places[homes[i]] += 1
+        for i in range(n_points):
+            if places[i]:
+                places[i], total = total, total + places[i]
+        for i in range(n_queries):
+            order[places[homes[i]]] = i
+            places[homes[i]] += 1
+    return np.asarray(order)
