@@ -33,7 +33,7 @@ def as_matrix(bandwidth: Any, n_axes: int) -> np.ndarray:
         given = np.empty(0)
     if given.shape not in ((), (n_axes,), (n_axes, n_axes)) or isinstance(bandwidth, bool | str):
         raise ModelError(
-            f"bandwidth must be a number, {n_axes} numbers, a {n_axes} x {n_axes} matrix or one of "
+            f"bandwidth must be a number, one for each column, a {n_axes} x {n_axes} matrix or one of "
             f"{listing(RULES)}, not {bandwidth!r}"
         )
     if given.ndim < 2 or n_axes == 1:

@@ -30,9 +30,7 @@ def weight_of_others(points: Points) -> np.ndarray:
     """For each row, the total weight once one unit of its own (at most all of it) is left out."""
     weights = np.ones(len(points.values)) if points.weights is None else points.weights
     others = points.total_weight - np.minimum(weights, 1)
-    heaviest = (
-        weights.argmax()
-    )  # only this row can be nearly all of the total, where subtraction would cancel
+    heaviest = weights.argmax()  # only this row can be so near the total that subtraction would cancel
     others[heaviest] = np.delete(weights, heaviest).sum() + max(weights[heaviest] - 1, 0)
     if not others[heaviest] > 0:
         raise DataError("leaving one out needs more than 1 sample")
@@ -108,7 +106,10 @@ class NormalisedDensity(NumericEstimator, ABC):
         points = self._read_query(X, sample_weight).points()
         if not points.total_weight > 0:
             raise DataError("there is nothing to score: X has no rows, or every sample weight is zero")
-        return self._mean(self.score_samples(points.values), points.weights)
+        return self._mean(self._held_out_scores(points.values), points.weights)
+
+    def _held_out_scores(self, rows: np.ndarray) -> np.ndarray:
+        return self.score_samples(rows)
 
     @staticmethod
     def _mean(scores: np.ndarray, weights: np.ndarray | None) -> float:

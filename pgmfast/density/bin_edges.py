@@ -20,6 +20,7 @@ from pgmfast.density import summaries
 RULES = ("auto", "fd", "scott", "sturges", "doane", "rice", "sqrt")
 
 _MOST_BINS = 2**30
+_TAILS = 1 / 4, 1 / 16, 1 / 64, 1 / 256
 _FENCE = 5  # interquartile ranges beyond the quartiles, where equal bins may give way to widening ones
 
 
@@ -110,7 +111,7 @@ class _EdgeChooser:
 
     def _freedman_diaconis(self, column: int, rule: str, low: float, high: float) -> np.ndarray:
         """Equal bins, which give way to widening ones if outliers would need too many."""
-        lower, upper = summaries.quantiles(self.blocks, column, self._extent, self.weight, (0.25, 0.75))
+        lower, upper = self._bulk(column, high - low)
         width, sturges = 2 * (upper - lower) * self.n ** (-1 / 3), self._width(column, "sturges")
         if rule == "auto" or width == 0:
             width = min(width, sturges) or min(sturges, self._width(column, "sqrt") / 2)
@@ -120,6 +121,16 @@ class _EdgeChooser:
             return _bins_of_width(low, high, max(width, (high - low) / most))
         left, right = start - _doubling(width, start - low), stop + _doubling(width, high - stop)
         return np.unique(np.concatenate([[low, high], left, _bins_of_width(start, stop, width), right]))
+
+    def _bulk(self, column: int, span: float) -> tuple[float, float]:
+        """The quartiles. If they are equal and there are outliers, the nearest quantiles that differ."""
+        for tail in _TAILS:
+            lower, upper = summaries.quantiles(
+                self.blocks, column, self._extent, self.weight, (tail, 1 - tail)
+            )
+            if lower < upper:
+                break
+        return (lower, upper) if tail == _TAILS[0] or span > 100 * (upper - lower) else (lower, lower)
 
 
 def _doubling(width: float, gap: float) -> np.ndarray:

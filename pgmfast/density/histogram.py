@@ -40,12 +40,18 @@ class HistogramDensity(NormalisedDensity):
         (low, high), or one such pair per column; None stands for the data's own extreme. Rows outside are
         left out, with a warning.
     pseudocount
-        Added to every cell's count, so that a new row in an empty cell does not score -inf.
+        Added to every cell's count, so that no cell has density zero.
 
     Attributes
     ----------
     edges_
         One array of edges for each column.
+
+    Notes
+    -----
+    Held-out rows nearly always include one at which the density is zero, and a mean of -inf cannot compare
+    histograms. So `score` gives such a row the density of one more row, spread as a Cauchy distribution
+    about the bins. `score_samples` still gives it -inf.
 
     Examples
     --------
@@ -67,10 +73,8 @@ class HistogramDensity(NormalisedDensity):
         # A pass to look for NaN would take as long as the counting. Such values spoil the extent or fall
         # outside the bins, and only then are they looked for.
         table = self._read_fit(X, sample_weight, check=sample_weight is not None)
-        blocks, limits = (
-            table.blocks.view(summaries.counted),
-            as_intervals(self.range, table.n_columns, "range"),
-        )
+        blocks = table.blocks.view(summaries.counted)
+        limits = as_intervals(self.range, table.n_columns, "range")
         try:
             edges = choose_edges(replace(table, blocks=blocks), self.bins, limits)
         except DataError:
@@ -110,6 +114,15 @@ class HistogramDensity(NormalisedDensity):
         """The log-density of each row; -inf outside the bins, and in a cell that is empty."""
         return self._per_row(X, self._log_density)
 
+    def _held_out_scores(self, rows: np.ndarray) -> np.ndarray:
+        scores = self.score_samples(rows)
+        missed = np.isneginf(scores)
+        low, high = np.array([axis[[0, -1]] for axis in self.edges_]).T / 2
+        scale, offsets = high - low, rows[missed] - (low + high)
+        log_cauchy = np.log(scale / math.pi) - 2 * np.log(np.hypot(offsets, scale))
+        scores[missed] = log_cauchy.sum(axis=1) - np.logaddexp(self._log_total, 0)
+        return scores
+
     def _log_density(self, queries: np.ndarray) -> np.ndarray:
         bins, scores = Bins(self.edges_), np.empty(len(queries))
         log_widths = [np.log(np.diff(axis)) for axis in self.edges_]
@@ -136,9 +149,7 @@ class HistogramDensity(NormalisedDensity):
         n, generator, weight = as_count("n", n, least=0), as_generator(rng), self._counts.sum()
         check_memory(32 * n * self.n_features_in_, "The sample")
         codes = self._codes_of_kept(generator.choice(len(self._counts), n, p=self._counts / weight))
-        anywhere = generator.random(n) > math.exp(
-            math.log(weight) - self._log_total
-        )  # the pseudocounts' share
+        anywhere = generator.random(n) > math.exp(math.log(weight) - self._log_total)  # from a pseudocount
         codes[anywhere] = generator.integers(self._shape, size=(anywhere.sum(), len(self._shape)))
         draws = [generator.uniform(axis[at], axis[at + 1]) for axis, at in zip(self.edges_, codes.T)]
         return np.column_stack(draws)
@@ -205,10 +216,8 @@ def _count_table(bins: Bins, n_cells: int, piece: Points) -> np.ndarray:
 def _count_occupied(bins: Bins, piece: Points) -> tuple[_Occupied, float]:
     """The piece's occupied cells, and its weight outside the bins."""
     codes = _codes(bins, piece.values)
-    inside, weights = (
-        (codes >= 0).all(axis=1),
-        np.ones(len(codes)) if piece.weights is None else piece.weights,
-    )
+    inside = (codes >= 0).all(axis=1)
+    weights = np.ones(len(codes)) if piece.weights is None else piece.weights
     return _Occupied.of(_as_keys(codes[inside]), weights[inside]), weights[~inside].sum()
 
 

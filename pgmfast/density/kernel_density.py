@@ -119,9 +119,8 @@ class KernelDensity(NormalisedDensity):
                 f"size must be one number, or one for each of the {n_axes} columns, not {size!r}"
             )
         check_memory(min(16 * math.prod(sizes), 10**300), "The grid", "ask for fewer points")
-        reach = self._kernel.reach * (np.add if self._kernel.name == "parzen" else np.hypot).reduce(
-            abs(matrix), 1
-        )
+        norm = np.add if self._kernel.name == "parzen" else np.hypot
+        reach = self._kernel.reach * norm.reduce(abs(matrix), axis=1)
         usual = np.clip(
             [self._extent.low - reach, self._extent.high + reach], self._support.low, self._support.high
         )

@@ -29,13 +29,8 @@ class KernelSum:
     def __init__(
         self, rows: np.ndarray, weights: np.ndarray | None, bandwidth: np.ndarray, kernel: Kernel, rtol: float
     ):
-        self.rows, self.weights, self.bandwidth, self.kernel, self.rtol = (
-            rows,
-            weights,
-            bandwidth,
-            kernel,
-            rtol,
-        )
+        self.rows, self.weights = rows, weights
+        self.bandwidth, self.kernel, self.rtol = bandwidth, kernel, rtol
         self.n_axes = rows.shape[1]
         self.widths = np.abs(np.diag(bandwidth))
         self.is_diagonal = np.count_nonzero(bandwidth) == np.count_nonzero(self.widths)
@@ -98,9 +93,8 @@ class KernelSum:
             return np.full((self.n_axes, 1), math.ldexp(1, -exponent)), radius * mantissa
         # Otherwise rounding blurs the edge: keep such points in a flat kernel and out of a sloping one.
         blur = 2.0**-51 if self.kernel.name in ("parzen", "tophat") else -(2.0**-52)
-        return 1 / self.widths[:, None] if self.is_diagonal else np.linalg.inv(self.bandwidth), radius * (
-            1 + blur
-        )
+        inverse = 1 / self.widths[:, None] if self.is_diagonal else np.linalg.inv(self.bandwidth)
+        return inverse, radius * (1 + blur)
 
     @cached_property
     def _tree(self) -> PointTree:

@@ -63,10 +63,8 @@ class KNNDensity(NumericEstimator):
         A training row is listed once whatever its weight, and never if that is zero.
         """
         queries = self._read_query(X).points().values
-        k, n_rows = (
-            self._k if n_neighbors is None else as_count("n_neighbors", n_neighbors),
-            len(self._index.rows),
-        )
+        k = self._k if n_neighbors is None else as_count("n_neighbors", n_neighbors)
+        n_rows = len(self._index.rows)
         if k > n_rows:
             raise DataError(f"n_neighbors is {k}, but there are only {n_rows} training rows")
         distances, found = self._index.nearest(queries, k)

@@ -253,3 +253,16 @@ def test_dirichlet_draws_survive_tiny_counts():
 @pytest.mark.parametrize("start", [0.3, 9e3, 2e4, 1e15])
 def test_rising_factorials_keep_their_precision(start):
     assert log_rising(start, 50) == pytest.approx(np.log(start + np.arange(50)).sum(), rel=1e-12)
+
+
+@pytest.mark.parametrize("belief", [pf.BetaBernoulli(), pf.GammaPoisson(), pf.NormalWishart([0, 0])])
+def test_sample_sizes_are_checked(belief):
+    with pytest.raises(pf.ModelError, match="n must"):
+        belief.sample(-1)
+    with pytest.raises(pf.TooLargeError):
+        belief.sample(10**13)
+
+
+def test_a_series_of_counts_keeps_its_labels():
+    belief = pf.DirichletCategorical(pd.Series({"sun": 2, "rain": 1})).update(["rain"])
+    assert belief.states == ("sun", "rain") and belief.mean.tolist() == [0.5, 0.5]

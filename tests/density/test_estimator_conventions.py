@@ -35,8 +35,8 @@ def test_pipeline(estimator):
 def test_grid_search():
     kernel = GridSearchCV(pf.KernelDensity(), {"bandwidth": [0.02, 0.4, 8]}, cv=3).fit(X)
     assert kernel.best_params_ == {"bandwidth": 0.4}
-    histogram = pf.HistogramDensity(range=(-5, 5), pseudocount=0.1)
-    assert GridSearchCV(histogram, {"bins": [1, 10, 200]}, cv=3).fit(X).best_params_ == {"bins": 10}
+    for histogram in (pf.HistogramDensity(), pf.HistogramDensity(range=(-5, 5), pseudocount=0.1)):
+        assert GridSearchCV(histogram, {"bins": [1, 7, 200]}, cv=3).fit(X).best_params_ == {"bins": 7}
 
 
 def test_every_kind_of_array_gives_the_same(estimator):

@@ -137,3 +137,18 @@ def test_nan_is_found_whichever_passes_are_made(options, row):
     x[row] = np.nan
     with pytest.raises(pf.DataError, match=f"row {row} "):
         pf.HistogramDensity(**options).fit(x)
+
+
+def test_score_counts_a_row_of_zero_density_as_one_cauchy_row():
+    histogram = pf.HistogramDensity(bins=[0, 1, 2, 4]).fit([0.5, 0.5, 3.0])
+    assert histogram.score([0.5, 3]) == pytest.approx(histogram.score_samples([0.5, 3]).mean())
+    assert np.isneginf(histogram.score_samples([1.5, 9])).all()
+    expected = np.log([2 / 3, *(2 / np.pi / (4 + (x - 2) ** 2) / 4 for x in (1.5, 9))])
+    assert histogram.score([0.5, 1.5, 9]) == pytest.approx(expected.mean())
+
+
+def test_an_outlier_does_not_flatten_a_column_of_mostly_zeros():
+    x = np.concatenate([np.zeros(900), cloud("normal", 100, 1)[:, 0]])
+    assert len(pf.HistogramDensity().fit(x).edges_[0]) == len(np.histogram_bin_edges(x, "auto"))
+    at_zero, nearby = pf.HistogramDensity().fit(np.append(x, 1e12)).score_samples([0, x[-1] + 1e-9])
+    assert at_zero > 0 and nearby > -8

@@ -10,7 +10,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from pgmfast.core.config import check_memory
 from pgmfast.core.errors import DataError, ModelError
+from pgmfast.core.options import as_count
 from pgmfast.core.parallel import add, parallel_sum
 from pgmfast.core.random import RandomLike, as_generator
 from pgmfast.core.rows import Points
@@ -72,7 +74,9 @@ class ConjugateFamily(ABC):
 
     def sample(self, n: int = 1, rng: RandomLike = None) -> Any:
         """`n` draws of the parameters from the posterior, along the first axis."""
-        return self.posterior.rvs(size=n, random_state=as_generator(rng))
+        n = as_count("n", n, least=0)
+        check_memory(24 * n * sum(map(np.size, self._hyperparameters().values())), "The sample")
+        return self._draw(n, as_generator(rng))
 
     def __repr__(self) -> str:
         with np.printoptions(precision=6, threshold=20):
@@ -86,6 +90,9 @@ class ConjugateFamily(ABC):
     @abstractmethod
     def _summarise(self, points: Points) -> Any:
         """Check some rows, of any real dtype, and return their statistics."""
+
+    def _draw(self, n: int, rng: np.random.Generator) -> Any:
+        return self.posterior.rvs(size=n, random_state=rng)
 
     def _marginals(self) -> Any:
         """A univariate SciPy distribution with an entry for each of the parameter's."""

@@ -135,9 +135,8 @@ class NormalNormal(NormalFamily):
         mean, covariance = self._belief()
         return self._frozen(mean, covariance + self._noise)
 
-    def sample(self, n: int = 1, rng: RandomLike = None) -> np.ndarray:
-        """`n` draws of the mean from the posterior, along the first axis."""
-        draws = as_generator(rng).multivariate_normal(*self._belief(), n, method="cholesky")
+    def _draw(self, n: int, rng: np.random.Generator) -> np.ndarray:
+        draws = rng.multivariate_normal(*self._belief(), n, method="cholesky")
         return draws[:, 0] if self._is_scalar else draws
 
     def _belief(self) -> Gaussian:

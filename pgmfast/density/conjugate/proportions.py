@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from copy import copy
 from numbers import Integral, Real
 from pathlib import Path
@@ -14,7 +14,6 @@ from pgmfast.core.errors import DataError, ModelError, listing
 from pgmfast.core.factor import Factor
 from pgmfast.core.labels import Label, as_states
 from pgmfast.core.options import as_positive
-from pgmfast.core.random import RandomLike, as_generator
 from pgmfast.core.rows import Points, Rows
 from pgmfast.data.weights import as_weights
 from pgmfast.density.conjugate.base import ConjugateFamily, finite_array, require, total
@@ -75,9 +74,8 @@ class DirichletFamily(ConjugateFamily):
 
         return dirichlet(self._alpha)
 
-    def sample(self, n: int = 1, rng: RandomLike = None) -> np.ndarray:
-        """`n` draws of the probabilities from the posterior, along the first axis."""
-        return self._estimate(self._row.draw(self._alpha, as_generator(rng), n))
+    def _draw(self, n: int, rng: np.random.Generator) -> np.ndarray:
+        return self._estimate(self._row.draw(self._alpha, rng, n))
 
     @property
     def _alpha(self) -> np.ndarray:
@@ -237,10 +235,10 @@ class DirichletCategorical(DirichletFamily):
     """
 
     def __init__(self, alpha: Any, states: Iterable[Label] | None = None):
-        if isinstance(alpha, Mapping):
+        if hasattr(alpha, "keys"):  # a mapping, or a pandas Series
             if states is not None:
                 raise ModelError("give the states either as the keys of alpha or as states, not both")
-            alpha, states = list(alpha.values()), list(alpha)
+            alpha, states = list(dict(alpha).values()), list(alpha.keys())
         self._states = as_states(range(np.size(alpha)) if states is None else states, "the outcome")
         super().__init__([alpha] * len(self._states) if states is not None and np.ndim(alpha) == 0 else alpha)
         if len(self._prior) != len(self._states):
