@@ -52,11 +52,8 @@ class GaussianMixture(MixtureEstimator, RealValuedEstimator):
         callback: Callable[[Self], object] | None = None,
         random_state: RandomLike = None,
     ):
-        self.n_components, self.covariance_type, self.min_variance = (
-            n_components,
-            covariance_type,
-            min_variance,
-        )
+        self.n_components, self.covariance_type = n_components, covariance_type
+        self.min_variance = min_variance
         self.n_init, self.max_iter, self.tol = n_init, max_iter, tol
         self.init, self.callback, self.random_state = init, callback, random_state
 

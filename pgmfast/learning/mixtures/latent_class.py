@@ -16,12 +16,13 @@ from pgmfast.core.blas import single_threaded_blas
 from pgmfast.core.errors import DataError, ModelError, listing, warn
 from pgmfast.core.labels import Label, Labels, States
 from pgmfast.core.random import RandomLike
-from pgmfast.core.rows import Rows
 from pgmfast.data.blocks import Blocks
 from pgmfast.data.encoding import encode, encode_for
+from pgmfast.data.frames import as_frame
 from pgmfast.data.numeric import NumericTable, as_points
 from pgmfast.data.results import labels_of
 from pgmfast.data.sources import Source, open_table
+from pgmfast.data.states import own_codes
 from pgmfast.data.table import EncodedTable
 from pgmfast.data.weights import names_a_column
 from pgmfast.inference.factor_graph import FactorGraph
@@ -67,18 +68,18 @@ class LatentClass(CategoricalMixture):
         callback: Callable[[Self], object] | None = None,
         random_state: RandomLike = None,
     ):
-        self.n_components, self.gaussian, self.prior, self.min_variance = (
-            n_components,
-            gaussian,
-            prior,
-            min_variance,
-        )
+        self.n_components, self.gaussian = n_components, gaussian
+        self.prior, self.min_variance = prior, min_variance
         self.n_init, self.max_iter, self.tol = n_init, max_iter, tol
         self.init, self.callback, self.random_state = init, callback, random_state
 
     @single_threaded_blas()
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to any table. `y`, an array or a column's name, gives the class wherever it is not blank."""
+        """Fit to any table. `y`, an array or a column's name, gives the class wherever it is known.
+
+        An unknown class is a blank. In an array -1 is one too, as in scikit-learn, unless the only other
+        label is 1. A `Pipeline` hands its `y` on, so give it none to cluster without labels.
+        """
         rng, X = self._begin(), open_table(X)
         named = [self.gaussian] if isinstance(self.gaussian, str | int) else self.gaussian
         self._gaussian = Labels(X.names[X.names.position(name)] for name in (() if named is None else named))
@@ -178,12 +179,12 @@ class LatentClass(CategoricalMixture):
         elif y is not None:
             if streamed:
                 raise DataError("for a stream or a Dask frame, y must be the name of one of its columns")
-            table = _with_column(table, encode({name: y}))
+            table = _with_known_classes(table, name, y)
         labels = table.states.get(name, States(()))
         if len(labels) > self.n_components:
             raise DataError(
                 f"y has {len(labels)} labels ({listing(labels)}), but n_components is {self.n_components}; "
-                "mark a row whose class is unknown with None or NaN"
+                "y holds the known classes, so leave it out to cluster without labels"
             )
         spare = (str(n) if labels and isinstance(labels[0], str) else n for n in count())
         unnamed = islice(
@@ -246,9 +247,17 @@ def _paired(table: EncodedTable, numbers: NumericTable) -> Blocks[Block]:
     return table.blocks.zip(numbers.blocks).view(lambda pair: Block(*pair))
 
 
-def _with_column(table: EncodedTable, column: EncodedTable) -> EncodedTable:
-    if column.n_rows != table.n_rows:
-        raise DataError(f"y has {column.n_rows} labels, but there are {table.n_rows} rows")
-    left, right = table.rows(), column.rows()
-    rows: Rows = replace(left, columns=[*left.columns, *right.columns], cards=[*left.cards, *right.cards])
-    return EncodedTable.of(table.states | column.states, rows)
+def _with_known_classes(table: EncodedTable, name: Label, y: Any) -> EncodedTable:
+    """The table with `y` as its last column, unless that knows no row's class."""
+    codes, labels = own_codes(as_frame({name: y}).columns[0], name)
+    if len(codes) != table.n_rows:
+        raise DataError(f"y has {len(codes)} labels, but there are {table.n_rows} rows")
+    if -1 in labels and set(labels) != {-1, 1}:
+        unknown = labels.index(-1)
+        codes = np.where(codes == unknown, -1, codes - (codes > unknown))
+        labels = States(labels[:unknown] + labels[unknown + 1 :])
+    if not labels:
+        return table
+    rows = table.rows()
+    rows = replace(rows, columns=[*rows.columns, codes], cards=[*rows.cards, len(labels)])
+    return EncodedTable.of(table.states | {name: labels}, rows)

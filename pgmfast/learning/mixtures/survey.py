@@ -52,9 +52,8 @@ class Survey:
             np.divide(shares @ points, totals, out=centres, where=totals > 0)
         scatters = shares @ (points - centres[nearest]) ** 2
         pooled, pull = scatters.sum(axis=0) / totals.sum(), totals.mean() / 10  # keeps small clusters wide
-        return self.means + centres * self.deviations, (scatters + pull * pooled) / (
-            totals + pull
-        ) * self.deviations**2
+        variances = (scatters + pull * pooled) / (totals + pull)
+        return self.means + centres * self.deviations, variances * self.deviations**2
 
     def draw_rows(self, n: int, rng: np.random.Generator) -> np.ndarray:
         """Rows of the sample, moved a little so that no two are equal."""

@@ -149,3 +149,18 @@ def test_bic_picks_the_planted_number_of_classes():
     table = pf.compare_latent_classes(X, range(1, 5), n_init=2, random_state=0)
     assert table["fit"][np.argmin(table["bic"])].n_components == 3
     assert "relative_entropy" in repr(table)
+
+
+def test_every_way_to_mark_an_unknown_class():
+    X, classes = class_rows(200, [3] * 5, 2, np.random.default_rng(0))
+    known = np.arange(200) < 30
+
+    def fit(y):
+        return pf.LatentClass(2, n_init=2, random_state=0).fit(X, y)
+
+    expected = fit(np.where(known, classes, None)).log_likelihood_
+    for y in (np.where(known, classes, -1), pd.Series(classes, dtype="Int64").where(known)):
+        assert fit(y).log_likelihood_ == expected
+    for y in ([None] * 200, np.full(200, np.nan), np.full(200, -1)):
+        assert fit(y).log_likelihood_ == fit(None).log_likelihood_
+    assert list(fit(2 * classes - 1).classes_) == [-1, 1]
