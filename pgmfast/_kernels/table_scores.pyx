@@ -71,53 +71,91 @@ cdef inline double log_gamma(double x) noexcept nogil:
     return (z - 0.5) * pf_log(z) - z + 0.9189385332046728 + series * inverse - pf_log(rising if x < 8 else 1)
 
 
+cdef struct Test:  # of one axis of a table against the last, with the other axes as strata
+    const double* counts
+    const double* totals  # the counts summed over the last axis
+    Py_ssize_t n_rows, height, width, step  # `step` rows lie between two states of the tested axis
+    bint pearson
+    double* observed  # with `expected`, the cells that add to the statistic, packed for one vector loop
+    double* expected
+    double* down  # a stratum summed over the tested axis
+    Py_ssize_t n_packed, freedom
+
+
 def independence_statistics(const double[::1] counts, const int64_t[::1] starts, const int32_t[:, ::1] shapes,
                             const uint8_t[:, ::1] asked, bint pearson):
     """The G-squared or Pearson statistic, and the degrees of freedom, of each `asked` axis against the last.
 
-    The other axes make the strata. A state that a stratum never shows adds no degrees of freedom there.
+    A state that a stratum never shows adds no degrees of freedom there.
     """
-    cdef Py_ssize_t last = shapes.shape[1] - 1, table, axis, slab, stratum, height, width, step
+    cdef Py_ssize_t last = shapes.shape[1] - 1, table, axis
+    cdef const double[::1] totals
+    cdef const int64_t[::1] total_starts
+    totals, total_starts = row_totals(counts, starts, np.ascontiguousarray(shapes[:, last]))
     result = np.zeros((shapes.shape[0], last, 2))
     cdef double[:, :, ::1] out = result
-    cdef double[::1] margins = np.empty(2 * int(np.max(shapes)))
+    cdef double[:, ::1] scratch = np.empty((3, np.diff(starts).max() + 1))
+    cdef Test test
+    test.pearson, test.observed, test.expected = pearson, &scratch[0, 0], &scratch[1, 0]
+    test.down = &scratch[2, 0]
     with nogil:
         for table in range(shapes.shape[0]):
-            width, step = shapes[table, last], starts[table + 1] - starts[table]
+            test.counts, test.totals = &counts[starts[table]], &totals[total_starts[table]]
+            test.n_rows = test.step = total_starts[table + 1] - total_starts[table]
+            test.width = shapes[table, last]
             for axis in range(last):
-                height, slab = shapes[table, axis], starts[table]
-                step //= height
-                while asked[table, axis] and slab < starts[table + 1]:
-                    for stratum in range(step // width):
-                        add_stratum(&counts[slab + stratum * width], height, width, step, pearson,
-                                    &margins[0], &out[table, axis, 0])
-                    slab += height * step
+                test.height = shapes[table, axis]
+                test.step //= test.height
+                if asked[table, axis]:
+                    out[table, axis, 0] = statistic(&test)
+                    out[table, axis, 1] = test.freedom
     return result
 
 
-cdef void add_stratum(const double* counts, Py_ssize_t height, Py_ssize_t width, Py_ssize_t step,
-                      bint pearson, double* margins, double* out) noexcept nogil:
-    cdef double* across = margins
-    cdef double* down = margins + height
-    cdef double total = 0, observed, expected
+cdef double statistic(Test* test) noexcept nogil:
+    cdef Py_ssize_t slab, row, i
+    cdef double* observed = test.observed
+    cdef double* terms = test.expected
+    cdef double total = 0
+    test.n_packed = test.freedom = 0
+    for slab in range(test.n_rows // (test.height * test.step)):
+        for row in range(test.step):
+            pack_stratum(test, slab * test.height * test.step + row)
+    if test.pearson:
+        for i in range(test.n_packed):
+            terms[i] = (observed[i] - terms[i]) * ((observed[i] - terms[i]) / terms[i])
+    else:
+        for i in range(test.n_packed):
+            terms[i] = 2 * observed[i] * pf_log(observed[i] / terms[i])
+    for i in range(test.n_packed):
+        total += terms[i]
+    return total
+
+
+cdef inline void pack_stratum(Test* test, Py_ssize_t first_row) noexcept nogil:
+    cdef Py_ssize_t height = test.height, width = test.width, step = test.step, n_packed = test.n_packed
     cdef Py_ssize_t row, column, rows_seen = 0, columns_seen = 0
-    for column in range(height + width):
-        margins[column] = 0
+    cdef const double* across = test.totals + first_row
+    cdef const double* counts = test.counts + first_row * width
+    cdef double total = 0, share, observed, expected
     for row in range(height):
-        for column in range(width):
-            across[row] += counts[row * step + column]
-            down[column] += counts[row * step + column]
-        total += across[row]
-        rows_seen += across[row] > 0
-    for column in range(width):
-        columns_seen += down[column] > 0
-    if rows_seen < 2 or columns_seen < 2:
+        total += across[row * step]
+        rows_seen += across[row * step] > 0
+    if rows_seen < 2:
         return
-    out[1] += (rows_seen - 1) * (columns_seen - 1)
+    for column in range(width):
+        observed = 0
+        for row in range(height):
+            observed += counts[row * step * width + column]
+        test.down[column] = observed
+        columns_seen += observed > 0
+    if columns_seen < 2:
+        return
+    test.freedom += (rows_seen - 1) * (columns_seen - 1)
     for row in range(height):
+        share = across[row * step] / total
         for column in range(width):
-            observed, expected = counts[row * step + column], across[row] / total * down[column]
-            if pearson and expected > 0:
-                out[0] += (observed - expected) * ((observed - expected) / expected)
-            elif observed > 0 and expected > 0:
-                out[0] += 2 * observed * pf_log(observed / expected)
+            observed, expected = counts[row * step * width + column], share * test.down[column]
+            test.observed[n_packed], test.expected[n_packed] = observed, expected
+            n_packed += (expected > 0) & (test.pearson | (observed > 0))
+    test.n_packed = n_packed

@@ -21,6 +21,7 @@ from pgmfast.learning.counting import merge_repeats
 
 _MOST_BITS_PER_ROW = 16  # past this, weights are quicker in a histogram
 _RADIX, _BITS_PER_SECTION = 4, 4096  # of whole weights; a section's fixed cost
+_SHARING_TABLES = 8  # kept in one chunk, where they can share histograms
 _LINE = 512  # bits
 _HISTOGRAMS_PER_MERGE = 5  # for each variable: what merging repeated rows and indexing them again costs
 _CELLS_PER_CHUNK = 2**16  # counts stay in the processor's cache until they are scored
@@ -67,15 +68,25 @@ Summary = Callable[[Chunk, np.ndarray], np.ndarray]  # from flat counts to an en
 
 
 class Counter:
-    """Counts each table over the rows where all of it is observed. Every row counts `scale` times."""
+    """Counts each table over the rows where all of it is observed. Every row counts `scale` times.
+
+    `indexed` rows get bitsets, which repay their cost over a search but not over one graph.
+    """
 
     def __init__(
-        self, blocks: Blocks[Rows], cards: Sequence[int], n_rows: int, total_weight: float, scale: float = 1
+        self,
+        blocks: Blocks[Rows],
+        cards: Sequence[int],
+        n_rows: int,
+        total_weight: float,
+        scale: float = 1,
+        *,
+        indexed: bool = True,
     ):
         self.blocks, self.n_rows, self.total_weight, self.scale = blocks, n_rows, total_weight, scale
         self.n_variables, self.cards = len(cards), np.array([*cards, 1], dtype=np.int32)
         roomy = n_rows * sum(card for card in cards if card <= _MANY_STATES) < 8 * _BITSET_BYTES
-        self.has_bitsets = self.cards <= (_MANY_STATES if roomy else _FEW_STATES)
+        self.has_bitsets = indexed & (self.cards <= (_MANY_STATES if roomy else _FEW_STATES))
         self.most_cells = max(2**20, min(4 * total_weight, 2**26))  # a search asks for no larger table
         self.work = 0.0  # in cells counted; unlike time, it is the same on every machine
         self.resident: list[Block] | None = None
@@ -98,8 +109,8 @@ class Counter:
             self._hold([block.merged(self.has_bitsets) for block in self.resident])
 
     @classmethod
-    def of(cls, table: EncodedTable) -> Counter:
-        return cls(table.blocks, table.cards, table.n_rows, table.total_weight)
+    def of(cls, table: EncodedTable, *, indexed: bool = True) -> Counter:
+        return cls(table.blocks, table.cards, table.n_rows, table.total_weight, indexed=indexed)
 
     def pad(self, scopes: Sequence[Sequence[int]]) -> np.ndarray:
         """Lists of variables as the rows of one array."""
@@ -145,7 +156,8 @@ class Counter:
         ns = _NS_PER_CELL * n_cells + per_histogram * (
             n_cells / self.most_small_cells if small else len(sizes)
         )
-        spans = split(n_cells if small else len(sizes), ns / (n_cells if small else len(sizes)))
+        n_items = n_cells if small else len(sizes)
+        spans = split(n_items, ns / n_items, multiple=min(_SHARING_TABLES, (n_items + 1) // 2))
         if len(spans) == 1 and n_cells <= _CELLS_PER_CHUNK:
             return [Chunk(tables, starts, small)]
         if small:
@@ -180,6 +192,8 @@ class Block:
         self.rows, weights = rows, rows.weights
         self.bitsets: np.ndarray | None = None
         self.row_of_bit: np.ndarray | None = None
+        if not has_bitsets.any():
+            return
         lengths = [rows.n_rows + -rows.n_rows % _LINE]
         if weights is not None:
             if (sections := _digit_sections(weights)) is None:
@@ -242,13 +256,16 @@ def _digit_sections(weights: np.ndarray) -> list[np.ndarray] | None:
     """
     if weights.max(initial=0) >= 2**53 or (weights != (remaining := weights.astype(np.int64))).any():
         return None
-    rows, sections = np.arange(len(weights)), []
+    rows = np.arange(len(weights))
+    sections: list[np.ndarray] = []
     while len(rows) or not sections:
         is_last = remaining.sum(dtype=float) <= _BITS_PER_SECTION
-        copies = np.repeat(rows, remaining if is_last else remaining % _RADIX)
-        sections.append(np.append(copies, np.full(-len(copies) % _LINE, len(weights))))
-        if sum(map(len, sections)) > _MOST_BITS_PER_ROW * len(weights):
+        digits = remaining if is_last else remaining % _RADIX
+        n_bits = sum(map(len, sections)) + int(digits.sum())
+        if n_bits > _MOST_BITS_PER_ROW * len(weights):
             return None
+        check_memory(16 * n_bits, "Indexing the rows for a search", "stream them with scan_table")
+        sections.append(np.append(np.repeat(rows, digits), np.full(-n_bits % _LINE, len(weights))))
         heavy = (remaining >= _RADIX) & ~is_last
         rows, remaining = rows[heavy], remaining[heavy] // _RADIX
     return sections

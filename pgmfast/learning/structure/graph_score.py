@@ -49,8 +49,7 @@ def structure_score(edges: Any, data: Any, score: ScoreName = "bic", *, sample_w
                 f"{score!r} has no closed form with the blanks in {listing(incomplete)}; use 'bic'"
             )
         return _observed_score(table, parents, cost)
-    counter = Counter.of(table)
-    return LocalScore(counter, score).graph(parents)
+    return LocalScore(Counter.of(table, indexed=False), score).graph(parents)
 
 
 def _observed_score(table: EncodedTable, parents: Parents, cost: float) -> float:

@@ -89,28 +89,26 @@ class StructuralEM:
                 progress.advance(note=f"score {best.merit:.1f}")
                 if idle == _PATIENCE:
                     break
-        for variable in np.flatnonzero(latent).tolist():
-            best = self._without_if_better(best, variable, maximise)
-        return best
+        return self._without_idle(best, latent, maximise)
 
-    def _without_if_better(self, model: Model, latent: int, maximise: Maximise) -> Model:
-        """The model, or one in which a latent variable has no edges, if the observed cells prefer that.
+    def _without_idle(self, model: Model, latent: np.ndarray, maximise: Maximise) -> Model:
+        """The model, less the edges of each latent variable that the observed cells score better without.
 
         A variable's draws always bear out the edges that made them, so no round would cut off an idle one.
+        Only other latent variables may take over its children: one that new edges among the columns could
+        replace is not idle.
         """
-        edges, required = matrix_of(model.parents), self.constraints.required
-        if required[latent].any() or required[:, latent].any():
-            return model
-        edges[latent] = edges[:, latent] = False
-        constraints = self.constraints.isolating(np.arange(len(edges)) == latent)
-        completed, counter = self._complete(model)
-        score = LocalScore(counter, self.score)
-        parents = maximise(score, constraints, parents_of(edges), self.rng)
-        rival = self._fit(self._tractable(parents, score), completed)
-        if rival.merit <= model.merit:
-            return model
-        self.constraints = constraints
-        return rival
+        for variable in np.flatnonzero(latent).tolist():
+            cut, edges = np.arange(len(latent)) == variable, matrix_of(model.parents)
+            allowed = self.constraints.allowed & (edges | latent)
+            constraints = replace(self.constraints, allowed=allowed).isolating(cut)
+            completed, counter = self._complete(model)
+            score = LocalScore(counter, self.score)
+            parents = maximise(score, constraints, parents_of(edges & constraints.allowed), self.rng)
+            rival = self._fit(self._tractable(parents, score), completed)
+            if rival.merit > model.merit:
+                model, latent = rival, latent & ~cut
+        return model
 
     def _enrich(self, model: Model) -> Model:
         """A model with edges to spare, found under a light penalty.

@@ -55,6 +55,13 @@ def test_a_latent_variable_that_explains_nothing_loses_its_edges(seed):
     assert len({"h", "g"} & {name for edge in edges for name in edge}) == 1
 
 
+@pytest.mark.parametrize("search", [pf.OrderSearch, pf.HillClimbing])
+def test_a_latent_variable_is_not_traded_for_edges_among_its_children(search):
+    rows = np.repeat([[0, 0, 0], [1, 1, 1]], 50, axis=0)
+    edges = pf.BayesianNetworkEstimator(search(), latent={"h": 2}, random_state=0).fit(rows).model_.edges
+    assert any("h" in edge for edge in edges)
+
+
 def test_edges_give_way_when_inference_would_be_slow(monkeypatch):
     rng = np.random.default_rng(2)
     data, truth = random_table(rng, 6, 2000)
