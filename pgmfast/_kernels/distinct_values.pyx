@@ -13,6 +13,15 @@ from pgmfast._kernels.columns cimport Column, Columns, set_code
 
 import numpy as np
 
+cdef extern from *:
+    """
+    /* Arrow buffers that came over a network may start at any byte. */
+    typedef int32_t loose_int32 __attribute__((aligned(1)));
+    typedef int64_t loose_int64 __attribute__((aligned(1)));
+    """
+    ctypedef int32_t loose_int32
+    ctypedef int64_t loose_int64
+
 cdef enum:
     TILE = 512
     FIRST_BITS = 8
@@ -34,7 +43,7 @@ cdef struct Source:
     uintptr_t end             # of `data`: nothing is read from here on
 
 cdef struct View:
-    int32_t length, prefix, buffer, offset
+    loose_int32 length, prefix, buffer, offset
 
 cdef struct Slot:
     uint64_t head, tail  # the first and last 8 bytes, which identify a value of up to 16
@@ -174,18 +183,18 @@ cdef inline void locate(
 ) noexcept nogil:
     """Where the values of a tile of rows lie."""
     cdef Py_ssize_t i
-    cdef const int32_t* narrow
-    cdef const int64_t* wide
+    cdef const loose_int32* narrow
+    cdef const loose_int64* wide
     cdef const View* views
     if source.layout == FIXED_WIDTH:
         for i in range(count):
             starts[i], lengths[i] = source.data + (first + i) * source.stride, source.width
     elif source.layout == OFFSETS_32:
-        narrow = <const int32_t*> source.index + first
+        narrow = <const loose_int32*> source.index + first
         for i in range(count):
             starts[i], lengths[i] = source.data + narrow[i], narrow[i + 1] - narrow[i]
     elif source.layout == OFFSETS_64:
-        wide = <const int64_t*> source.index + first
+        wide = <const loose_int64*> source.index + first
         for i in range(count):
             starts[i], lengths[i] = source.data + wide[i], wide[i + 1] - wide[i]
     else:

@@ -226,7 +226,8 @@ def _of_strings(chunk: Any) -> Piece:
 def _arrow_values(chunk: Any) -> np.ndarray:
     """A view of the numbers in an Arrow array. What lies under its nulls is arbitrary."""
     dtype = np.dtype(str(chunk.type).replace("halffloat", "half").replace("float", "single"))
-    return np.frombuffer(chunk.buffers()[1], dtype, len(chunk), chunk.offset * dtype.itemsize)
+    values = np.frombuffer(chunk.buffers()[1], dtype, len(chunk), chunk.offset * dtype.itemsize)
+    return values if values.flags.aligned else values.copy()
 
 
 def _of_arrow_numbers(chunk: Any, take: Callable[[list[int]], Any] | None = None) -> Piece:
