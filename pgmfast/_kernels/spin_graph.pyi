@@ -14,14 +14,7 @@ class GraphChain:
     ) -> None: ...
 
 class FlipChain(GraphChain):
-    def __init__(
-        self,
-        common: Common,
-        starts: np.ndarray,
-        neighbours: np.ndarray,
-        couplings: np.ndarray,
-        local_field: np.ndarray,
-    ) -> None: ...
+    def __init__(self, common: Common, layout: Any, quanta: np.ndarray) -> None: ...
 
 class TileChain(GraphChain):
     n_flips: int

@@ -79,50 +79,75 @@ cdef class GraphChain:
 cdef class FlipChain(GraphChain):
     """Visits sites in order and keeps their local fields, so that only a flip costs a pass over bonds.
 
-    For small or dense graphs. With no `neighbours`, each site's couplings are a full row of the matrix.
+    For small or dense graphs. `layout` is a `FlipLayout`. The kept fields are in whole quanta, and a site
+    that is too close to call sums its exact couplings.
     """
 
-    cdef const int64_t[::1] starts
-    cdef const int32_t[::1] neighbours
-    cdef const double[::1] couplings
-    cdef double[::1] local_field
+    cdef const int64_t[::1] starts, exact_starts
+    cdef const int32_t[::1] neighbours, couplings
+    cdef const double[::1] exact_couplings
+    cdef int32_t[::1] quanta
+    cdef double quantum
+    cdef int32_t doubt
+    cdef bint dense
 
-    def __init__(self, common, starts, neighbours, couplings, local_field):
+    def __init__(self, common, layout, quanta):
         super().__init__(*common)
-        self.starts, self.neighbours = starts, neighbours
-        self.couplings, self.local_field = couplings, local_field
+        self.exact_starts, self.neighbours, self.exact_couplings = layout.rows
+        self.starts, self.couplings, self.dense = layout.starts, layout.couplings, layout.dense
+        self.quantum, self.doubt, self.quanta = layout.quantum, layout.doubt, quanta
 
     def prepare(self):
         cdef Py_ssize_t site
-        for site in range(self.spins.shape[0]):
-            self.local_field[site] = self.field[site]
+        self.quanta[:] = 0
         for site in range(self.spins.shape[0]):
             self.spread(site, self.spins[site])
 
-    cdef inline void spread(self, Py_ssize_t site, double change) noexcept nogil:
-        cdef double* local_field = &self.local_field[0]
-        cdef Py_ssize_t k, start = self.starts[site], stop = self.starts[site + 1]
-        if self.neighbours.shape[0]:
-            for k in range(start, stop):
-                local_field[self.neighbours[k]] += change * self.couplings[k]
+    cdef inline void spread(self, Py_ssize_t site, int32_t change) noexcept nogil:
+        cdef int32_t* quanta = &self.quanta[0]
+        cdef Py_ssize_t i, k, start = self.starts[site], stop = self.starts[site + 1]
+        cdef const int32_t* row = &self.couplings[start] if self.dense else NULL
+        cdef int32_t sums[16]
+        if self.dense:
+            for k in range(0, stop - start, 16):  # whole vectors, with no test for overlap or remainder
+                for i in range(16):
+                    sums[i] = quanta[k + i] + change * row[k + i]
+                for i in range(16):
+                    quanta[k + i] = sums[i]
         else:
             for k in range(start, stop):
-                local_field[k - start] += change * self.couplings[k]
+                quanta[self.neighbours[k]] += change * self.couplings[k]
+
+    cdef double exact_bonds(self, Py_ssize_t site) noexcept nogil:
+        cdef double total = 0
+        cdef Py_ssize_t k
+        for k in range(self.exact_starts[site], self.exact_starts[site + 1]):
+            total += self.exact_couplings[k] * self.spins[self.neighbours[k]]
+        return total
 
     cdef void sweep(self, double beta) noexcept nogil:
-        cdef double noise[TILE]  # logistic, so that P(noise < log_odds) is the chance of up
+        cdef double needed[TILE]  # the sum of bonds above which a site goes up: logistic noise less its field
+        cdef int32_t thresholds[TILE]  # the same in quanta, so that a mispredicted flip is found out early
+        cdef double temperature = 0.5 / max(beta, 1e-200), per_quantum = 1 / self.quantum
+        cdef const int32_t* quanta = &self.quanta[0]
+        cdef int8_t* spins = &self.spins[0]
         cdef Py_ssize_t start, site, i, count, n_sites = self.spins.shape[0]
-        cdef int8_t spin
+        cdef int32_t lead, doubt = self.doubt
         for start in range(0, n_sites, 64):
             count = min(TILE, n_sites - start)
-            self.draw_uniforms(noise, count)
+            self.draw_uniforms(needed, count)
             for i in range((count + 7) & -8):
-                noise[i] = pf_log(noise[i] / (1 - noise[i]))
+                needed[i] = temperature * pf_log(needed[i] / (1 - needed[i]))
+            for i in range(count):
+                needed[i] -= self.field[start + i]
+                thresholds[i] = <int32_t> min(max(needed[i] * per_quantum, -1e9), 1e9)
             for site in range(start, start + count):
-                spin = 2 * (noise[site - start] < 2 * beta * self.local_field[site]) - 1
-                if spin != self.spins[site] and self.free[site]:
-                    self.spins[site] = spin
-                    self.spread(site, 2 * spin)
+                lead = (quanta[site] - thresholds[site - start]) * spins[site]  # of staying over flipping
+                if lead > doubt or not self.free[site]:
+                    continue
+                if lead < -doubt or (self.exact_bonds(site) - needed[site - start]) * spins[site] < 0:
+                    spins[site] = -spins[site]
+                    self.spread(site, 2 * spins[site])
 
 
 @cython.final

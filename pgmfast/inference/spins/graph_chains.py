@@ -39,7 +39,7 @@ class TileLayout:
         self._place_sites(colours, degrees)
         self.starts = starts_of(self.arrange(degrees, np.int64))
         strongest = abs(self.rows.couplings).max(initial=1e-20)
-        self.quantum = max(degrees.max(), 1) * strongest / 2**29  # twice any sum fits in 32 bits
+        self.quantum = _quantum(self.rows)
         self.rounding_per_bond = self.quantum + strongest * 2**-21
         self.links = np.empty((len(self.rows.couplings) + 1, 2), dtype=np.int32)  # never empty
         spin_graph.fill_links(self)
@@ -95,15 +95,24 @@ def _is_dense(system: SpinSystem) -> bool:
     return 16 * len(system.bonds.first) > system.n_sites**2
 
 
-def flip_rows(system: SpinSystem) -> BondRows:
-    """The rows for `FlipChain`: in a dense graph, full, padded to whole vectors, and with no neighbours."""
-    n_sites = system.n_sites
-    if not _is_dense(system):
-        return system.rows
-    check_memory(16 * n_sites**2, "Sampling this graph")
-    full = aligned_zeros((n_sites, n_sites + -n_sites % 8), np.float64)
-    full[:, :n_sites] = system.matrix.toarray()
-    return BondRows(np.arange(n_sites + 1) * full.shape[1], np.empty(0, dtype=np.int32), full.ravel())
+def _quantum(rows: BondRows) -> float:
+    """The unit of rounded couplings, in which twice any site's sum fits in 32 bits."""
+    return max(np.diff(rows.starts).max(), 1) * abs(rows.couplings).max(initial=1e-20) / 2**29
+
+
+class FlipLayout:
+    """From ``starts[site]`` on, its `couplings` in whole quanta: if `dense`, a full row in whole vectors."""
+
+    def __init__(self, system: SpinSystem):
+        self.rows, self.dense, self.quantum = system.rows, _is_dense(system), _quantum(system.rows)
+        self.starts, self.couplings = self.rows.starts, (self.rows.couplings / self.quantum).astype(np.int32)
+        n_sites, degrees = system.n_sites, np.diff(self.starts)
+        self.doubt = int(degrees.max()) + 2  # bounds the quanta lost in rounding a site's bonds and threshold
+        if self.dense:
+            check_memory(4 * n_sites**2, "Sampling this graph")
+            full = aligned_zeros((n_sites, n_sites + -n_sites % 16), np.int32)
+            full[np.repeat(np.arange(n_sites), degrees), self.rows.neighbours] = self.couplings
+            self.starts, self.couplings = np.arange(n_sites + 1) * full.shape[1], full.ravel()
 
 
 class _GraphChain(SpinChain):
@@ -136,9 +145,9 @@ class _GraphChain(SpinChain):
 class FlipChain(_GraphChain):
     """Single-site updates, one at a time, for small or dense graphs."""
 
-    def __init__(self, system: SpinSystem, rows: BondRows, clamps: np.ndarray | None, seed: int):
+    def __init__(self, system: SpinSystem, layout: FlipLayout, clamps: np.ndarray | None, seed: int):
         common = self._in_site_order(system, clamps, seed)
-        self._kernel = spin_graph.FlipChain(common, *rows, aligned_zeros((system.n_sites + 7,), np.float64))
+        self._kernel = spin_graph.FlipChain(common, layout, aligned_zeros((system.n_sites + 15,), np.int32))
         self.sweeps_per_round = sweeps_in_round(3 * system.n_sites + 0.1 * len(system.rows.couplings))
 
 

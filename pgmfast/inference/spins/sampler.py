@@ -15,13 +15,13 @@ from pgmfast.inference.spins.chain import SpinChain
 from pgmfast.inference.spins.graph_chains import (
     ClusterChain,
     FlipChain,
+    FlipLayout,
     TileChain,
     TileLayout,
-    flip_rows,
     tile_layout,
 )
 from pgmfast.inference.spins.lattice_chain import LatticeChain, LatticeLayout
-from pgmfast.inference.spins.system import BondRows, SpinLattice, SpinSystem
+from pgmfast.inference.spins.system import SpinLattice, SpinSystem
 
 
 class Simulation(NamedTuple):
@@ -57,7 +57,7 @@ class SpinSampler:
         elif self._tile_layout:
             chain = TileChain(self._tile_layout, clamps, seed)
         else:
-            chain = FlipChain(self.system, self._flip_rows, clamps, seed)
+            chain = FlipChain(self.system, self._flip_layout, clamps, seed)
         if init is None:
             bits = np.unpackbits(np.frombuffer(rng.bytes(n_sites // 8 + 1), np.uint8), count=n_sites)
             init = (bits + bits).view(np.int8) - 1
@@ -86,5 +86,5 @@ class SpinSampler:
         return tile_layout(self.system)
 
     @cached_property
-    def _flip_rows(self) -> BondRows:
-        return flip_rows(self.system)
+    def _flip_layout(self) -> FlipLayout:
+        return FlipLayout(self.system)

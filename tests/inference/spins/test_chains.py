@@ -160,3 +160,11 @@ def test_fresh_and_kept_local_fields_agree_spin_for_spin(monkeypatch):
         with pf.config(n_threads=n_threads):
             fresh = model.simulate(20, rng=0, burn_in=3, given=clamps, beta=betas)
         assert all(map(np.array_equal, fresh, kept))
+
+
+@pytest.mark.kernel
+def test_weak_couplings_count_beside_a_huge_one():
+    matrix = np.zeros((4, 4))
+    matrix[0, 1], matrix[2, 3] = 1e12, 0.5
+    run = pf.Ising(matrix + matrix.T, [0, 0, 0.7, 0]).simulate(20_000, init=1, rng=0)
+    assert run.site_means[3] == pytest.approx(np.tanh(0.7) * np.tanh(0.5), abs=0.04)
