@@ -95,7 +95,7 @@ class MarkovNetworkEstimator(FieldEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from a table, or from states of a lattice, whose sites are numbered in C order. `y` is ignored."""
+        """Learn from a table, or from states of a lattice with its sites in C order. `y` is ignored."""
         structure, states = self.structure, None
         if isinstance(structure, MarkovNetwork):
             states = structure.states

@@ -41,7 +41,7 @@ def read_spins(X: Any, sample_weight: Any, known: SpinColumns | None = None) -> 
             _check_width(len(table.states), known)
         # After a fit to an array, columns are known by their positions.
         numbered = known is not None and set(table.states) == set(range(known.n_sites))
-        names = sorted(table.states) if numbered else table.states
+        names = range(len(table.states)) if numbered else table.states
         states = {name: _two_states(name, table.states[name], table.states) for name in names}
     if known is not None or states != table.states:
         table = encode_for(X, states, sample_weight=sample_weight)
