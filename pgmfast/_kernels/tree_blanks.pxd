@@ -23,6 +23,7 @@ cdef class TreeBlanks(Part):
     cdef int64_t* joined       # [row][...]: its blanks whose parent is blank too, parents first
     cdef Py_ssize_t n_joined[STRIP]
     # The same for one row.
+    cdef double* row_steps     # of one variable
     cdef double* covariances   # [state][state], between blanks that are joined through blanks
     cdef int64_t* tops         # [variable]: the highest blank to which it is so joined, or -1
     cdef int64_t* earlier      # [variable]: the blank before it with the same top, or -1

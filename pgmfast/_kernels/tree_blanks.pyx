@@ -30,7 +30,9 @@ cdef class TreeBlanks(Part):
         self.below = <double*> self.reserve((n_states + height) * STRIP)
         self.relative = self.below + n_states * STRIP
         # A tree's edges have the most cells when each variable is joined to the one with the most states.
-        self.steps = <double*> self.reserve(height * (n_states - height + 1) * STRIP)
+        cdef Py_ssize_t n_cells = height * (n_states - height + 1)
+        self.steps = <double*> self.reserve(n_cells * (STRIP + 1))
+        self.row_steps = self.steps + n_cells * STRIP
         self.joined = <int64_t*> self.reserve((STRIP + 4) * d)
         self.step_starts = self.joined + STRIP * d
         self.tops, self.earlier = self.step_starts + d, self.step_starts + 2 * d
@@ -114,13 +116,12 @@ cdef class TreeBlanks(Part):
             parent = self.parents[k, v]
             if self.tops[parent] < 0:
                 self.tops[parent], self.latest[parent], self.earlier[parent] = parent, parent, -1
-                set_own_covariances(self, parent, marginals + row)
             self.tops[v] = self.tops[parent]
             other = self.earlier[v] = self.latest[self.tops[v]]
             self.latest[self.tops[v]] = v
-            set_own_covariances(self, v, marginals + row)
+            copy_row_steps(self, parent, v, row)
             while other >= 0:
-                join(self, other, parent, v, row, share, moments)
+                join(self, other, parent, v, marginals + row, share, moments)
                 other = self.earlier[other]
 
 
@@ -253,28 +254,39 @@ cdef inline void find_marginals(
                 own[state * STRIP + row] += chances[row] * steps[(source * n_states + state) * STRIP + row]
 
 
-cdef inline void set_own_covariances(TreeBlanks tree, Py_ssize_t v, const double* marginals) noexcept nogil:
-    cdef Py_ssize_t a, b
-    for a in range(tree.state_starts[v], tree.state_starts[v + 1]):
-        for b in range(tree.state_starts[v], tree.state_starts[v + 1]):
-            tree.covariances[a * tree.n_states + b] = marginals[a * STRIP] * ((a == b) - marginals[b * STRIP])
+cdef inline void copy_row_steps(
+    TreeBlanks tree, Py_ssize_t parent, Py_ssize_t v, Py_ssize_t row
+) noexcept nogil:
+    cdef const double* steps = tree.steps + tree.step_starts[v] * STRIP + row
+    cdef Py_ssize_t cell
+    for cell in range(card(tree, parent) * card(tree, v)):
+        tree.row_steps[cell] = steps[cell * STRIP]
 
 
 cdef inline void join(
-    TreeBlanks tree, Py_ssize_t other, Py_ssize_t parent, Py_ssize_t v, Py_ssize_t row, double share,
+    TreeBlanks tree, Py_ssize_t other, Py_ssize_t parent, Py_ssize_t v, const double* marginals, double share,
     double* moments,
 ) noexcept nogil:
     """Find v's covariances with `other` from its parent's. One class's `moments` lie a vector apart."""
-    cdef Py_ssize_t a, b, state, source, n_states = card(tree, v), n_sources = card(tree, parent)
-    cdef const double* steps = tree.steps + tree.step_starts[v] * STRIP + row
-    cdef const double* with_parent
-    cdef double total
+    cdef Py_ssize_t a, b, source, n_states = card(tree, v), first = tree.state_starts[v]
+    cdef const double* steps
+    cdef double* line
+    cdef double with_source
     for a in range(tree.state_starts[other], tree.state_starts[other + 1]):
-        with_parent = tree.covariances + a * tree.n_states + tree.state_starts[parent]
-        for state in range(n_states):
-            b, total = tree.state_starts[v] + state, 0
-            for source in range(n_sources):
-                total += with_parent[source] * steps[(source * n_states + state) * STRIP]
-            tree.covariances[a * tree.n_states + b] = tree.covariances[b * tree.n_states + a] = total
+        line = tree.covariances + a * tree.n_states
+        if other == parent:
+            steps = tree.row_steps + (a - tree.state_starts[parent]) * n_states
+            for b in range(n_states):
+                line[first + b] = marginals[a * STRIP] * (steps[b] - marginals[(first + b) * STRIP])
+        else:
+            for b in range(n_states):
+                line[first + b] = 0
+            for source in range(card(tree, parent)):
+                steps = tree.row_steps + source * n_states
+                with_source = line[tree.state_starts[parent] + source]
+                for b in range(n_states):
+                    line[first + b] += with_source * steps[b]
+        for b in range(first, first + n_states):
+            tree.covariances[b * tree.n_states + a] = line[b]
             if tree.features[a] and tree.features[b]:
-                moments[packed(tree.features[a], tree.features[b]) * PF_WIDTH] += share * total
+                moments[packed(tree.features[a], tree.features[b]) * PF_WIDTH] += share * line[b]
