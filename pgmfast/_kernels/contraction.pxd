@@ -5,6 +5,7 @@ from pgmfast._kernels.plan cimport Step
 
 cdef enum Semiring:
     SUM_PRODUCT  # on plain numbers
+    MAX_PRODUCT
     LOG_SUM      # the same on logarithms
     LOG_MAX
 

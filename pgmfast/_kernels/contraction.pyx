@@ -235,12 +235,15 @@ cdef inline void accumulate(
                 total[i] += factor * a[i]
         return
     a, b = spread(block, LEFT, a), spread(block, RIGHT, b)
-    if semiring == SUM_PRODUCT and first:
+    if semiring in (SUM_PRODUCT, MAX_PRODUCT) and first:
         for i in range(n):
             total[i] = a[i] * b[i]
     elif semiring == SUM_PRODUCT:
         for i in range(n):
             total[i] += a[i] * b[i]
+    elif semiring == MAX_PRODUCT:
+        for i in range(n):
+            total[i] = max(total[i], a[i] * b[i])
     elif first:
         for i in range(n):
             total[i] = a[i] + b[i]
@@ -271,7 +274,7 @@ cdef inline void fold(Block* block, Semiring semiring, double* out) noexcept nog
         if semiring == SUM_PRODUCT:
             for i in range(n):
                 out[i] += total[cell[i]]
-        elif semiring == LOG_MAX:
+        elif semiring in (MAX_PRODUCT, LOG_MAX):
             for i in range(n):
                 out[i] = max(out[i], total[cell[i]])
         else:

@@ -18,6 +18,7 @@ cdef class Elimination:
     cdef bint backward         # marginals are wanted
     cdef bint trace            # states will be traced
     cdef bint maximise
+    cdef bint logs_only        # they cost nothing extra when all is maximised, and ranking states needs them
     cdef bint exact_tails      # even negligible probabilities must keep their digits
     cdef bint always_plan
     cdef bint alone            # the piece is one variable, whose weights are its answer: there is no plan

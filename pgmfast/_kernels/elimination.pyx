@@ -28,7 +28,7 @@ cdef class Elimination:
     cdef double solve(self) except? -1 nogil:
         """The logarithm of the piece's total (or largest) weight."""
         cdef double log_total
-        if self.values and not self.maximise:
+        if self.values and not self.logs_only:
             pf_take_range_flags()
             self.passes.range_flags = 0
             log_total = self.attempt(False)

@@ -5,7 +5,7 @@ from libc.math cimport INFINITY, exp, log
 from libc.string cimport memcpy
 
 from pgmfast._kernels.arena cimport take, take_doubles
-from pgmfast._kernels.contraction cimport LOG_MAX, LOG_SUM, SUM_PRODUCT, contract, largest, scale
+from pgmfast._kernels.contraction cimport LOG_MAX, LOG_SUM, MAX_PRODUCT, SUM_PRODUCT, contract, largest, scale
 from pgmfast._kernels.fpflags cimport pf_take_range_flags
 from pgmfast._kernels.helpers cimport pf_rng_uniform
 from pgmfast._kernels.plan cimport Axis, Tensor, extend_offsets, reuse_cells
@@ -89,7 +89,10 @@ cdef class Passes:
             job.data[2] = self.cells + self.plan.spare_at
         job.step, job.target, job.target_size = step, target, self.plan.tensors[step.tensors[target]].size
         job.work = self.plan.tensors[step.tensors[0]].size * step.n_terms
-        job.semiring = LOG_MAX if step.maximise else LOG_SUM if self.in_logs else SUM_PRODUCT
+        if self.in_logs:
+            job.semiring = LOG_MAX if step.maximise else LOG_SUM
+        else:
+            job.semiring = MAX_PRODUCT if step.maximise else SUM_PRODUCT
         if job.work >= THREADED_WORK:
             return self.run_parts(&job)
         contract(&job, 0, 1)

@@ -291,6 +291,7 @@ cdef class RowSolver:
                 KEPT if member < n_kept else MAXIMISED if self.task == BEST and self.is_asked(v) else SUMMED
             )
         self.solver.always_plan = self.one_piece or (self.task == BEST and not self.all_asked)
+        self.solver.logs_only = self.task == BEST and (self.all_asked or self.one_piece)
         if self.estimating:
             self.estimate += self.solver.estimate() if self.piece.problem.n_variables else 0
         else:

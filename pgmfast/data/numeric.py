@@ -139,7 +139,7 @@ def _as_matrix(X: Any) -> np.ndarray:
             raise ValueError("dates and durations have no one unit")
         if array.dtype == object:
             array = np.where(np.frompyfunc(is_blank, 1, 1)(array), np.nan, array)
-        array = array.astype(np.float64, copy=False)
+        array = np.require(array, np.float64, ["ALIGNED"])
     except ValueError as error:
         raise DataError(f"X must be an array of real numbers: {error}") from None
     if array.ndim not in (1, 2):

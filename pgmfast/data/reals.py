@@ -20,7 +20,7 @@ def reals(frame: Frame, position: int, blank_words: set[str] | None = None) -> n
     try:
         if isinstance(column, np.ndarray):
             if column.dtype.kind in "biufO":
-                return column.astype(np.float64, copy=False)
+                return np.require(column, np.float64, ["ALIGNED"])
         elif not isinstance(column, Factorized):
             return _of_text(column, frame.spelling, blank_words) if frame.spelling else _of_arrow(column)
     except (TypeError, ValueError, OverflowError, NotImplementedError):

@@ -15,7 +15,7 @@ def as_weights(sample_weight: Any, n_rows: int, first_row: int = 0) -> np.ndarra
         weights = np.asarray(sample_weight)
         if weights.dtype.kind == "c":
             raise TypeError
-        weights = np.asarray(weights, np.float64, order="C")
+        weights = np.require(weights, np.float64, ["C", "ALIGNED"])
     except (TypeError, ValueError):
         raise DataError("sample_weight must be a number for each row, or the name of a column") from None
     if weights.shape != (n_rows,):

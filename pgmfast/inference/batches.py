@@ -186,7 +186,7 @@ class Batches:
         try:
             return run(1)
         except PlanTooLarge as error:
-            refuse(error)
+            refuse(error, job.task)
 
     def _solve(self, job: Job, start: int, stop: int, out: np.ndarray | None = None) -> np.ndarray:
         """The log-weights of a chunk's rows, with the task's results written."""

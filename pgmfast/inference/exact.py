@@ -207,7 +207,7 @@ class ExactEngine:
         except PlanTooLarge as error:
             if most_bytes is not None:
                 raise
-            refuse(error)
+            refuse(error, task)
         if log_weight == -math.inf and task is not Task.EVIDENCE:
             raise ImpossibleEvidenceError("the evidence has probability zero under this model")
         return log_weight

@@ -12,7 +12,6 @@ from pgmfast.core.errors import ImpossibleEvidenceError
 
 T = TypeVar("T")
 
-_WAY_OUT = 'use an approximate method: method="loopy", "mean_field", "gibbs" or "importance"'
 _UNCOUNTED_BYTES = 8e20  # where the search for an order gives up
 
 
@@ -26,6 +25,13 @@ class Task(IntEnum):
     JOINT = 4
     BEST = 5
     DRAW = 6
+
+
+_APPROXIMATE_METHODS = {
+    Task.EVIDENCE: '"bethe", "mean_field", "ais" or "importance" for log_evidence and log_partition',
+    Task.BEST: '"dual" or "loopy" for mpe',
+    Task.DRAW: '"gibbs" for sample',
+}
 
 
 class Workers(Generic[T]):
@@ -43,11 +49,13 @@ class Workers(Generic[T]):
             return self._make()
 
 
-def refuse(error: PlanTooLarge) -> NoReturn:
+def refuse(error: PlanTooLarge, task: Task) -> NoReturn:
     """Raise the `TooLargeError` for a plan that a kernel found too large."""
     n_bytes = error.args[0]
     size = format_bytes(n_bytes) if n_bytes < _UNCOUNTED_BYTES else f"over {format_bytes(_UNCOUNTED_BYTES)}"
-    raise too_large("Exact inference on this model", size, _WAY_OUT) from None
+    methods = [_APPROXIMATE_METHODS.get(task), '"loopy", "mean_field", "gibbs" or "importance" for marginals']
+    way_out = f"use an approximate method= ({'; '.join(filter(None, methods))})"
+    raise too_large("Exact inference on this model", size, way_out) from None
 
 
 def impossible_row(row: int) -> ImpossibleEvidenceError:
