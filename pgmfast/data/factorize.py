@@ -163,7 +163,8 @@ def _unwrap_polars(series: Any) -> Any:
     if series.dtype in (pl.Object, pl.Null, pl.Int128):
         return unwrap(series.to_list())
     if series.dtype != pl.Categorical:
-        return pa.chunked_array(series)
+        newest = pl.CompatLevel.newest()  # at which strings are not copied
+        return pa.chunked_array([chunk.to_arrow(compat_level=newest) for chunk in series.get_chunks()])
 
     # Its categories have no order and may be shared with other columns, so only those in use count.
     def piece(run: Any) -> Piece:

@@ -27,7 +27,7 @@ class FactorGraph:
         self.scope_starts = starts_of(np.fromiter(map(len, scopes), np.int64, len(scopes)))
         self.scope_variables = np.fromiter(chain.from_iterable(scopes), np.int32, self.scope_starts[-1])
         sizes = np.multiply.reduceat(
-            np.append(self.cards[self.scope_variables], 1), self.scope_starts, dtype=np.int64
+            np.concatenate([self.cards[self.scope_variables], [1]]), self.scope_starts, dtype=np.int64
         )
         self.table_starts = starts_of(np.where(np.diff(self.scope_starts) > 0, sizes[:-1], 1))
         self.state_starts = starts_of(self.cards)  # into arrays with an entry per variable and state

@@ -75,6 +75,8 @@ def draw(values, n, seed=0):
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("kind", VALUES)
 def test_codes_match_a_python_loop(kind, way):
+    if (kind, way) == ("words", "pandas categorical"):
+        pytest.importorskip("pandas", "3", reason="earlier categoricals merge texts that differ after a NUL")
     for blanks in ([], [None]):
         cells = draw(VALUES[kind] + blanks, 5000)
         assert encoded(WAYS[way](cells)) == expected(cells)

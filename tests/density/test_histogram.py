@@ -149,6 +149,7 @@ def test_score_counts_a_row_of_zero_density_as_one_cauchy_row():
 
 def test_an_outlier_does_not_flatten_a_column_of_mostly_zeros():
     x = np.concatenate([np.zeros(900), cloud("normal", 100, 1)[:, 0]])
-    assert len(pf.HistogramDensity().fit(x).edges_[0]) == len(np.histogram_bin_edges(x, "auto"))
+    if np.lib.NumpyVersion(np.__version__) >= "2.3.0":  # earlier, its rule fell back on Sturges' here
+        assert len(pf.HistogramDensity().fit(x).edges_[0]) == len(np.histogram_bin_edges(x, "auto"))
     at_zero, nearby = pf.HistogramDensity().fit(np.append(x, 1e12)).score_samples([0, x[-1] + 1e-9])
     assert at_zero > 0 and nearby > -8

@@ -127,7 +127,7 @@ class TreeMixture(CategoricalMixture):
     def _network(self, parents: np.ndarray, tables: np.ndarray) -> BayesianNetwork:
         cards, starts = self._trees.rows.lengths, self._trees.state_starts
         scopes = [[child] if parent < 0 else [parent, child] for child, parent in enumerate(parents.tolist())]
-        heights = np.append(cards, 1)[parents]
+        heights = np.concatenate([cards, [1]])[parents]
         cells = [
             tables[:height, start:stop].ravel() for height, start, stop in zip(heights, starts, starts[1:])
         ]

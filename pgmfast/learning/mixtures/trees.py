@@ -51,7 +51,7 @@ class Trees(Family):
         self.doubles_per_part = 1.5 * n_features**2 + for_blanks + 16 * self.n_variables
 
     def n_free(self, parameters: np.ndarray) -> int:
-        n_rows = np.append(self.rows.lengths, 1)[self.parents(parameters)]
+        n_rows = np.concatenate([self.rows.lengths, [1]])[self.parents(parameters)]
         return int((n_rows * (self.rows.lengths - 1)).sum())
 
     def parents(self, parameters: np.ndarray) -> np.ndarray:

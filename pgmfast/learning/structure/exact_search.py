@@ -89,7 +89,7 @@ class SubsetScores:
         self.score, self.cards = score, score.counter.cards[:-1]
         n = len(self.cards)
         # Only under K2 does the parents' term depend on the child: its prior is the child's number of states.
-        factors = np.append(1, self.cards if score.k2 else np.ones(n))
+        factors = np.concatenate([[1], self.cards if score.k2 else np.ones(n)])
         self.prior_factors, columns = np.unique(factors, return_inverse=True)
         self.parent_column = columns[1:]
         n_bytes = 2**n * 8 * (n + len(self.prior_factors) + 3)

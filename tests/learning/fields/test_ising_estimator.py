@@ -70,6 +70,7 @@ def test_a_planted_graph_is_recovered_through_blanks(blank):
 
 
 def test_a_given_penalty_selects_what_logistic_lassos_do():
+    pytest.importorskip("sklearn", "1.8", reason="earlier versions spell the lasso differently")
     spins = planted((3, 4), low=0.02).sample(1500, rng=0).reshape(-1, 12)
     standard, chosen = (spins - spins.mean(axis=0)) / spins.std(axis=0), np.zeros((12, 12), bool)
     for site in range(12):
