@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 from collections import defaultdict
 from importlib import metadata
 from pathlib import Path
@@ -33,24 +34,43 @@ apart, and the cases that read the public data in `../shared/data` skip without 
 Both sides start from the same object, the peer has its best setting, and the answers are checked to agree.
 A time is the best of up to seven rounds. A slow peer is timed on a sample of the rows, and a time per pass is
 a whole fit, encoding and planning included, divided by its passes. On a shared virtual machine, ratios move
-by about a quarter from run to run. [Large data](large-data.md) has the figures for streams and Dask.
+by about a quarter from run to run. The time shown is per row, query or pass where the peer ran on a sample.
+Where the peer is pgmfast itself or a bare read, the goal can be below 1.
+
+Figures that are not ratios stand with their topics: [EM's passes and memory](learning.md#costs),
+[search quality](structure.md#quality), [streams and Dask](large-data.md#costs) and
+[density benchmarks](mixtures.md).
 
 {machine}
+
+## Known losses
+
+These were timed apart, on the same machine, and are not among the cases below.
+
+| Work | Against | Ratio |
+|---|---|--:|
+| Parquet with hundreds of states a column, thousands of columns or small row groups | pyarrow | 0.2 to 0.5x |
+| A CSV file of 100 rows (1.5 ms) | pyarrow | 0.13x |
+| Writing UAI, NET or XMLBIF for networks of many tiny tables | pyAgrum | 0.5 to 1.1x |
+| Reading XMLBIF or XDSL for win95pts and andes | pyAgrum | 1.2 to 2.6x |
+| Gibbs on graphs of under a hundred sites, or of a few hundred with high degree | dwave-samplers | 2 to 3x |
+| A Gaussian kernel sum in 64 dimensions on data without clusters | NumPy matrix product | 3.2 to 3.7x |
 """
 
 
 def machine():
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in PACKAGES.split())
+    bnlearn = subprocess.getstatusoutput("""Rscript -e 'cat(format(packageVersion("bnlearn")))'""")
+    versions += f", R bnlearn {bnlearn[1]}" if bnlearn[0] == 0 else ""
     cpu = get_cpu_info()
     hardware = f"{cpu['brand_raw']}, {pgmfast.get_config().n_threads} cores, {INSTRUCTION_SET} kernels"
     return f"Measured on {hardware}; Python {cpu['python_version'].split('.final')[0]}, {versions}."
 
 
 def duration(seconds):
-    for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9)):
-        if seconds >= size or unit == "ns":
-            return f"{float(f'{seconds / size:.3g}'):g} {unit}"
-    raise AssertionError
+    units = [("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9)]
+    unit, size = next((entry for entry in units if seconds >= entry[1]), units[-1])
+    return f"{float(f'{seconds / size:.3g}'):g} {unit}"
 
 
 def times(ratio):
@@ -99,7 +119,8 @@ def chart(files):
         )
     axes.set_yticks(range(len(groups)), [label for label, _ in groups], size=8)
     axes.set(xscale="log", ylim=(-1, len(groups)), xlabel="peer's time / pgmfast's (bar: mean; ticks: cases)")
-    axes.margins(x=0.08)
+    every = [ratio for _, ratios in groups for ratio in ratios]
+    axes.set_xlim(min(*every, 1) / 1.5, max(every) * 4)
     figure.savefig(DOCS / "performance.png", dpi=90)
 
 

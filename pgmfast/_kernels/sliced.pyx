@@ -148,7 +148,7 @@ cdef class RowSolver:
                 for v in range(self.graph.n_variables):
                     self.tile[v] = code_at(&columns.at[v], row) if self.graph.cards[v] > 1 else 0
                 self.solve_row(self.tile, 1, 1)
-        return self.estimate / len(rows) + self.graph.n_variables + self.graph.n_factors
+        return self.estimate / len(rows) + 3 * (self.graph.n_variables + self.graph.n_factors)
 
     def retrace(self, dict forced, Columns filled):
         """After maximising a row as one piece: the best state whose steps take the `forced` terms.

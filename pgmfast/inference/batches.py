@@ -36,7 +36,7 @@ _MOST_PRODUCTS = 2e6  # a longer program would not stay in cache, and slicing wi
 _PLANNING_NS_PER_FACTOR = 2000
 _UNROLLING_NS_PER_PRODUCT = 5
 _SEARCH_EFFORT = 200
-_NS_PER_PRODUCT = {"avx512": 0.1, "avx2": 0.13, "baseline": 0.25}[INSTRUCTION_SET]
+_NS_PER_PRODUCT = {"avx512": 0.09, "avx2": 0.13, "baseline": 0.25}[INSTRUCTION_SET]
 
 
 class Lanes:
@@ -47,7 +47,7 @@ class Lanes:
         self.n_bytes = (
             8 * (N_LANES * program.n_cells + program.n_products) + BYTES_PER_PARAMETER * program.n_parameters
         )
-        beyond_cache = min(max(8 * N_LANES * program.n_cells / 7e5, 1), 4)
+        beyond_cache = min(max(8 * N_LANES * program.n_cells / 3e6, 1), 3)
         self.ns_per_row = _NS_PER_PRODUCT * program.n_products * beyond_cache
         self.ns_per_row *= 3 if program.task in (Task.BEST, Task.DRAW) else 1  # tracing goes lane by lane
         self.runners = Workers(partial(LaneRunner, program))

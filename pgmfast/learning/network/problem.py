@@ -66,13 +66,16 @@ class NetworkProblem(EMProblem):
 
     @cached_property
     def hidden(self) -> np.ndarray:
-        """The parents with blanks and two or more unseen states, which only a random start tells apart."""
+        """The mostly blank parents with two or more unseen states, which only a random start tells apart.
+
+        In a column that is mostly observed, a state that no row shows is rare, not hidden.
+        """
         graph, statistics = self.graph, self.statistics
         if statistics.complete:
             return np.zeros(graph.n_variables, dtype=bool)
         is_parent = np.bincount(graph.scope_variables) > 1
         n_unseen = np.add.reduceat(np.concatenate(statistics.seen) == 0, graph.state_starts[:-1], dtype=int)
-        return is_parent & (statistics.blanks > 0) & (n_unseen > 1)
+        return is_parent & (2 * statistics.blanks > statistics.total_weight) & (n_unseen > 1)
 
     def start(self, rng: np.random.Generator, restart: int) -> np.ndarray:
         """What the observed cells say, plus one imagined row; random where the data leave a symmetry."""

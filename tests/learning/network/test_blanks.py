@@ -204,3 +204,11 @@ def test_alarm_with_a_fifth_of_its_cells_blank(public_data):
     assert fit.converged_
     assert fit.log_likelihood_ > whole.score_samples(blanked).sum()
     assert fit.score(frame) == pytest.approx(whole.score(frame), abs=0.03)
+
+
+def test_rare_states_that_no_row_shows_do_not_make_a_fit_random():
+    rng = np.random.default_rng(0)
+    cause = pd.Categorical(rng.choice(["a", "b", None], 300, p=[0.5, 0.3, 0.2]), ["a", "b", "c", "d"])
+    table = pd.DataFrame({"cause": cause, "sign": rng.integers(2, size=300)})
+    first, second = (Estimator([("cause", "sign")], random_state=seed).fit(table) for seed in (0, 1))
+    assert first.history_.tolist() == second.history_.tolist()
