@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
+# cython-lint and auditwheel run other tools by name.
+export PATH := $(BIN):$(PATH)
 KERNEL_SOURCES := $(wildcard pgmfast/_kernels/*.pyx pgmfast/_kernels/*.pxd csrc/*.h)
 
 .PHONY: demo test test-variants lint bench reference wheel test-wheel sanitize clean
@@ -37,7 +39,7 @@ wheel: $(VENV)/built
 	$(BIN)/pip install -q --group release
 	rm -rf dist
 	$(BIN)/python -m build
-	PATH="$(BIN):$$PATH" auditwheel repair dist/*.whl --wheel-dir dist/portable
+	$(BIN)/auditwheel repair dist/*.whl --wheel-dir dist/portable
 
 test-wheel: wheel
 	UV=$(BIN)/uv bash .ci/test-wheel dist/portable/*.whl
