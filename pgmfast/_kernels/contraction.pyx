@@ -8,7 +8,7 @@ from libc.math cimport INFINITY, fabs
 from libc.string cimport memcpy
 
 from pgmfast._kernels.helpers cimport pf_exp, pf_log
-from pgmfast._kernels.plan cimport Axis
+from pgmfast._kernels.plan cimport Axis, extend_offsets
 
 cdef enum:
     MAX_AXES = 64    # each has two states or more, and plans are far below 2^63 cells
@@ -174,28 +174,20 @@ cdef inline int divisor(int64_t size, int limit) noexcept nogil:
     return max(limit, 1)
 
 
-cdef inline int extend(int* cells, int n, int size, int stride) noexcept nogil:
-    cdef int i, j
-    for j in range(1, size):
-        for i in range(n):
-            cells[j * n + i] = cells[i] + j * stride
-    return n * size
-
-
 cdef void number_cells(Block* block, const Axis* axes, int n_axes) noexcept nogil:
     cdef int i, role, n, stride, own
     for role in range(LEFT, RIGHT + 1):
         if 1 < block.extent[role] < block.length:
             block.cell[role][0], n = 0, 1
             for i in range(n_axes - 1, -1, -1):
-                n = extend(block.cell[role], n, axes[i].size, axes[i].stride[role])
+                n = extend_offsets(&block.cell[role][0], n, axes[i].size, axes[i].stride[role])
     if block.extent[OUT] < block.length:  # its own axes run fastest, then those to fold away
         block.cell[OUT][0], n = 0, 1
         for own in range(1, -1, -1):
             stride = 1
             for i in range(n_axes - 1, -1, -1):
                 if (axes[i].stride[OUT] != 0) == own:
-                    n = extend(block.cell[OUT], n, axes[i].size, stride)
+                    n = extend_offsets(&block.cell[OUT][0], n, axes[i].size, stride)
                 stride *= axes[i].size
 
 

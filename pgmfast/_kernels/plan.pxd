@@ -49,10 +49,15 @@ cdef int make_plan(
 cdef int reuse_cells(Plan* plan, Arena* arena) except -1 nogil
 
 
-cdef inline int64_t extend_offsets(int64_t* offsets, int64_t n, int64_t size, int64_t stride) noexcept nogil:
+ctypedef fused Offset:
+    int
+    int64_t
+
+
+cdef inline int64_t extend_offsets(Offset* offsets, int64_t n, int64_t size, int64_t stride) noexcept nogil:
     """Give a list of n offsets one more axis, slower than those it has; return the new length."""
     cdef int64_t i, j
     for j in range(1, size):
         for i in range(n):
-            offsets[j * n + i] = offsets[i] + j * stride
+            offsets[j * n + i] = <Offset> (offsets[i] + j * stride)
     return n * size

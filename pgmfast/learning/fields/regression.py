@@ -14,6 +14,7 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from pgmfast._kernels import group_lasso
+from pgmfast.inference.factor_graph import starts_of
 
 _MOST_STEPS = 50
 _TABULATED_SIZE = 30  # from this many coefficients to a predictor, the Hessian is quicker by pairs of states
@@ -49,7 +50,7 @@ class Regression:
         self.states, self.weights, self.n_rows = states, weights, n_rows
         self.rank = contrasts.shape[1]
         self.sizes = np.array([basis.shape[1] for _, basis in predictors]) * self.rank
-        self.starts = np.append(0, np.cumsum(self.sizes))
+        self.starts = starts_of(self.sizes)
         self.observed = contrasts.T.take(states, axis=1)
         self._target = (self.features @ (self.observed * weights).T).ravel()
         self._ridge = max(0.01 / n_rows, 1e-11)  # keeps a perfect predictor's coefficient finite

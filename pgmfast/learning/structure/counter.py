@@ -17,6 +17,7 @@ from pgmfast.core.parallel import parallel_map, split
 from pgmfast.core.rows import Rows
 from pgmfast.data.blocks import Blocks, MemoryBlocks
 from pgmfast.data.table import EncodedTable
+from pgmfast.inference.factor_graph import starts_of
 from pgmfast.learning.counting import merge_repeats
 
 _MOST_BITS_PER_ROW = 16  # past this, weights are quicker in a histogram
@@ -242,7 +243,7 @@ class Block:
             return count_tables(self.bitsets, self.first_bitset, self.complete, *sections, tables, starts)
         scopes = tables.scopes
         real = scopes < len(self.rows.cards)
-        scope_starts = np.append(0, np.cumsum(real.sum(axis=1)))
+        scope_starts = starts_of(real.sum(axis=1))
         counts = np.zeros(starts[-1])
         layout = _Layout(tables.cards, scopes[real], scope_starts, starts, len(scopes))
         add_counts(layout, self.rows.view, self.rows.weights, 0, self.rows.n_rows, counts)
